@@ -1,0 +1,1 @@
+//! Crosswire's benchmarks and their hand-written baselines.

@@ -1,0 +1,1 @@
+//! Inference layers, models and checkpoints for Crosswire.

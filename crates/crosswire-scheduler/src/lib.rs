@@ -1,0 +1,1 @@
+//! Plans graphs of Vulkan, CUDA and host steps, and decides what to issue next.

@@ -1,0 +1,1 @@
+//! Runs Vulkan passes, CUDA kernels and host work as one graph.

@@ -1,0 +1,1 @@
+//! Crosswire's examples.
