@@ -1,0 +1,48 @@
+//! Turns the MODEL argument into a folder.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+
+/// The folder that `model` names. A Hugging Face name is downloaded to the usual cache first:
+/// `config.json`, the safetensors weights, and those of `extras` that the model has.
+pub fn folder(model: &Path, extras: &[&str]) -> Result<PathBuf> {
+    if model.is_dir() {
+        return Ok(model.into());
+    }
+    if model.exists() {
+        bail!(
+            "{} is a file\nhelp: give the folder that holds config.json",
+            model.display()
+        );
+    }
+    match model.to_str().filter(|name| is_hub_name(name)) {
+        Some(name) => download(name, extras),
+        None => bail!(
+            "{} is neither a folder nor a Hugging Face name such as facebook/dinov2-small",
+            model.display()
+        ),
+    }
+}
+
+fn is_hub_name(name: &str) -> bool {
+    let is_part = |part: &str| {
+        part.starts_with(|c: char| c.is_ascii_alphanumeric())
+            && part
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+    };
+    name.split_once('/')
+        .is_some_and(|(owner, name)| is_part(owner) && is_part(name))
+}
+
+#[cfg(feature = "hub")]
+use crate::hub::download;
+
+#[cfg(not(feature = "hub"))]
+fn download(name: &str, _extras: &[&str]) -> Result<PathBuf> {
+    bail!(
+        "there is no folder {name}, and this build cannot download models\n\
+         help: give a folder, or build the command with its `hub` feature"
+    )
+}
