@@ -1,0 +1,107 @@
+#!/usr/bin/env bash
+# Runs Crosswire's GPU tests and benchmarks on a machine that has no Rust.
+set -u -o pipefail
+shopt -s nullglob
+
+usage() {
+    cat >&2 <<'END'
+run.sh test|bench|all DIR [FILTER]   write test.log, bench.log and ratios.json into DIR
+run.sh unpack DIR                    unpack; the command and the examples are then in DIR/bin
+
+FILTER is a part of a test's or benchmark's name, or several with commas between them.
+TIME_LIMIT is the seconds that each test program or benchmark may take (default 180).
+END
+    exit 2
+}
+
+unpack() {
+    local archive
+    archive=$(dirname "$0")/programs.tar.xz
+    if command -v xz >/dev/null; then
+        tar -xJf "$archive" --no-same-owner -C "$1"
+    else
+        python3 -m tarfile -e "$archive" "$1"
+    fi
+}
+
+# attempt LOG NAME COMMAND...: runs it under the time limit, and notes how it ended.
+attempt() {
+    local log=$1 name=$2 start=$SECONDS status verdict
+    shift 2
+    echo "== $name" | tee -a "$log"
+    timeout --kill-after 5 "$limit" "$@" 2>&1 | tee -a "$log" "$work/$name.log"
+    status=${PIPESTATUS[0]}
+    case $status in
+    0) verdict=ok ;;
+    124 | 137) verdict="TIMED OUT" ;;
+    *) verdict="FAILED with status $status" ;;
+    esac
+    [ "$status" = 0 ] || failed=1
+    ran=1
+    summary+=("$name: $verdict ($((SECONDS - start)) s)")
+}
+
+run_tests() {
+    local program name log line
+    for program in "$work"/tests/*; do
+        [[ $("$program" --ignored --list "${filters[@]}" 2>&1) == "0 tests,"* ]] && continue
+        name=${program##*/} log=$work/${program##*/}.log
+        attempt "$out/test.log" "$name" \
+            "$program" --ignored --test-threads 1 --nocapture "${filters[@]}"
+        # A test may start a test program of its own, so only the last lines speak of this one.
+        if line=$(tail -n 3 "$log" | grep -o '[0-9]* passed; [0-9]* failed'); then
+            summary[-1]+=", $line"
+            [[ $line == *" 0 failed" ]] && continue
+            while read -r line; do
+                summary+=("    $line")
+            done < <(tac "$log" | sed -n '/^failures:$/q; /^    /p' | tac)
+        else
+            summary+=("    stopped in $(grep -ao '^test [^ ]* \.\.\.' "$log" | tail -n 1)")
+        fi
+    done
+}
+
+run_benchmarks() {
+    local name script
+    # A process for each, so that one which hangs or fails costs only itself.
+    if [ -x "$ratios" ]; then
+        for name in $("$ratios" --list "${filters[@]}"); do
+            attempt "$out/bench.log" "$name" "$ratios" --bench --out "$out" --exact "$name"
+        done
+    fi
+    for script in "$work"/benches/peers*.py; do
+        attempt "$out/bench.log" "${script##*/}" python3 "$script" "$out" ${filter:+"$filter"}
+    done
+}
+
+[ $# -ge 2 ] && [ $# -le 3 ] || usage
+mode=$1 filter=${3:-} limit=${TIME_LIMIT:-180}
+case $mode in test | bench | all | unpack) ;; *) usage ;; esac
+mkdir -p -- "$2" && out=$(cd -- "$2" && pwd) || exit 1
+if [ "$mode" = unpack ]; then
+    unpack "$out"
+    exit
+fi
+
+work=$(mktemp -d) || exit 1
+trap 'rm -rf "$work"' EXIT
+unpack "$work" || exit 1
+ratios=$work/benches/ratios
+export PATH=$work/bin:$PATH CARGO_BIN_EXE_crosswire=$work/bin/crosswire
+export CRITERION_HOME=$work/criterion PYTHONUNBUFFERED=1
+IFS=, read -ra filters <<<"$filter"
+summary=() failed=0 ran=0
+
+[ "$mode" = bench ] || run_tests
+[ "$mode" = test ] || run_benchmarks
+
+if [ "$ran" = 0 ]; then
+    echo "error: nothing in this bundle matches '$mode $filter'" >&2
+    exit 1
+fi
+printf '\n== summary\n'
+printf '%s\n' "${summary[@]}"
+if [ "$mode" != test ] && [ -x "$ratios" ]; then
+    "$ratios" --table --out "$out"
+fi
+exit "$failed"

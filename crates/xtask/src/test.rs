@@ -1,0 +1,148 @@
+//! `cargo xtask test`: every check, in stages. A stage that fails does not stop the rest.
+
+use std::path::PathBuf;
+use std::time::Instant;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use crate::setup::{Environment, INSTALLS, cuda, packages};
+use crate::shell::{Run, cargo, command, file_name, root, sources};
+
+enum Outcome {
+    Passed,
+    Skipped(&'static str),
+}
+use Outcome::{Passed, Skipped};
+
+type Stage = (&'static str, fn() -> Result<Outcome>);
+
+const STAGES: [Stage; 8] = [
+    ("fmt", fmt),
+    ("python", python),
+    ("deny", deny),
+    ("clippy", clippy),
+    ("windows", windows),
+    ("docs", docs),
+    ("tests", tests),
+    ("gpu", gpu),
+];
+
+pub fn run(only: &[&str]) -> Result<()> {
+    let names = STAGES.map(|(name, _)| name);
+    if let Some(unknown) = only.iter().find(|name| !names.contains(name)) {
+        bail!("no stage `{unknown}`: there are {}", names.join(", "));
+    }
+    let mut summary = String::new();
+    let mut failed = Vec::new();
+    for (name, stage) in STAGES {
+        if !only.is_empty() && !only.contains(&name) {
+            continue;
+        }
+        eprintln!("== {name}");
+        let start = Instant::now();
+        let verdict = match stage() {
+            Ok(Passed) => format!("ok ({} s)", start.elapsed().as_secs()),
+            Ok(Skipped(reason)) => format!("skipped: {reason}"),
+            Err(error) => {
+                failed.push(name);
+                format!("FAILED: {error:#}")
+            }
+        };
+        summary += &format!("\n{name:8} {verdict}");
+    }
+    eprintln!("{summary}");
+    ensure!(failed.is_empty(), "failed: {}", failed.join(", "));
+    Ok(())
+}
+
+/// The program `name` from the conda-forge package of that name.
+fn tool(name: &str, version: &str) -> Result<PathBuf> {
+    if !INSTALLS {
+        return Ok(name.into());
+    }
+    let prefix = packages::environment(name, &[&format!("{name}={version}")])?;
+    Ok(prefix.join("bin").join(name))
+}
+
+fn fmt() -> Result<Outcome> {
+    cargo("fmt --all --check").run()?;
+    Ok(Passed)
+}
+
+fn python() -> Result<Outcome> {
+    let mut files = sources(&root(), "py");
+    let mut ruff = command(tool("ruff", "0.16")?);
+    ruff.args(["check", "--no-cache"]).args(&files).run()?;
+    files.retain(|file| {
+        let in_tests = file.parent().is_some_and(|dir| dir.ends_with("tests"));
+        !in_tests && !file_name(file).starts_with("test_")
+    });
+    let mut mypy = command(tool("mypy", "2")?);
+    mypy.args(["--disallow-untyped-defs", "--ignore-missing-imports"]);
+    mypy.arg("--cache-dir=target/mypy").args(&files).run()?;
+    Ok(Passed)
+}
+
+/// Advisories are left out: they need a database from the network, and change with no commit.
+fn deny() -> Result<Outcome> {
+    let mut deny = command(tool("cargo-deny", "0.19")?);
+    deny.args(["check", "licenses", "bans", "sources"]).run()?;
+    Ok(Passed)
+}
+
+fn clippy() -> Result<Outcome> {
+    cargo("clippy --workspace --all-targets --keep-going -- -D warnings").run()?;
+    Ok(Passed)
+}
+
+/// Leaves out what has C in its dependencies, which needs Microsoft's compiler: the command's
+/// `hub` feature, and the benchmarks.
+fn windows() -> Result<Outcome> {
+    const TARGET: &str = "x86_64-pc-windows-msvc";
+    let mut clippy = cargo(&format!(
+        "clippy --workspace --exclude crosswire-benches --all-targets --no-default-features \
+         --keep-going --target {TARGET} -- -D warnings"
+    ));
+    let mut rustc = command("rustc");
+    let libraries = rustc.args(["--print", "target-libdir", "--target", TARGET]);
+    if !PathBuf::from(libraries.read()?.trim()).exists() {
+        let version = command("rustc").arg("-V").read()?;
+        let version = version.split(' ').nth(1).unwrap_or_default();
+        let std = format!("rust-std-{TARGET}={version}");
+        let sysroot = packages::environment(&format!("windows-{version}"), &[&std])
+            .with_context(|| format!("run `rustup target add {TARGET}`"))?;
+        // With `--target`, these flags do not reach build scripts and macros.
+        let flags = format!("--sysroot={}", sysroot.display());
+        clippy.env("CARGO_ENCODED_RUSTFLAGS", flags);
+    }
+    clippy.run()?;
+    Ok(Passed)
+}
+
+fn docs() -> Result<Outcome> {
+    let mut doc = cargo("doc --workspace --no-deps --lib --keep-going");
+    doc.env("RUSTDOCFLAGS", "-D warnings").run()?;
+    Ok(Passed)
+}
+
+fn tests() -> Result<Outcome> {
+    let mut environment = Environment::default();
+    environment.software_vulkan()?;
+    environment.validation()?;
+    environment.nvrtc()?;
+    environment.run(&mut cargo("test --workspace --no-fail-fast"))?;
+    Ok(Passed)
+}
+
+/// Runs without validation, as the bundle does: the layer cannot see CUDA's signals.
+fn gpu() -> Result<Outcome> {
+    if !cuda::has_gpu() {
+        return Ok(Skipped("no NVIDIA GPU"));
+    }
+    let mut environment = Environment::default();
+    environment.any_vulkan()?;
+    environment.any_toolkit()?;
+    let ignored = "test --workspace --tests --no-fail-fast -- --ignored --test-threads 1";
+    environment.run(&mut cargo(ignored))?;
+    Ok(Passed)
+}
