@@ -1,1 +1,13 @@
 //! Crosswire's benchmarks and their hand-written baselines.
+//!
+//! A benchmark is a module with a function that sets both sides up and hands them to
+//! [`Bench::compare`], and a line in [`BENCHMARKS`].
+
+mod harness;
+mod results;
+
+pub use harness::{Bench, Benchmark, Ratio, median_of, timed};
+pub use results::{Bar, Results};
+
+/// Every benchmark, in the order in which they run.
+pub const BENCHMARKS: &[Benchmark] = &[];

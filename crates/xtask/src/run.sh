@@ -42,7 +42,7 @@ attempt() {
 }
 
 run_tests() {
-    local program name log line
+    local program name log line failures
     for program in "$work"/tests/*; do
         [[ $("$program" --ignored --list "${filters[@]}" 2>&1) == "0 tests,"* ]] && continue
         name=${program##*/} log=$work/${program##*/}.log
@@ -51,12 +51,11 @@ run_tests() {
         # A test may start a test program of its own, so only the last lines speak of this one.
         if line=$(tail -n 3 "$log" | grep -o '[0-9]* passed; [0-9]* failed'); then
             summary[-1]+=", $line"
-            [[ $line == *" 0 failed" ]] && continue
-            while read -r line; do
-                summary+=("    $line")
-            done < <(tac "$log" | sed -n '/^failures:$/q; /^    /p' | tac)
+            failures=$(tac "$log" | sed -n '/^failures:$/q; /^    /p' | tac)
+            [[ $line == *" 0 failed" ]] || summary+=("$failures")
         else
-            summary+=("    stopped in $(grep -ao '^test [^ ]* \.\.\.' "$log" | tail -n 1)")
+            line=$(grep -ao '^test [^ ]* \.\.\.' "$log" | tail -n 1)
+            summary+=("    stopped in $line after $(grep -ac 'FAILED$' "$log") failures")
         fi
     done
 }
