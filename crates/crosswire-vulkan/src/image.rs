@@ -1,0 +1,299 @@
+//! Images and their views.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use ash::vk;
+use parking_lot::Mutex;
+use vulkano::VulkanObject;
+use vulkano::format::FormatFeatures;
+use vulkano::image::sys::RawImage;
+use vulkano::image::view::{ImageView, ImageViewCreateInfo, ImageViewType};
+use vulkano::image::{
+    ImageCreateInfo, ImageMemory, ImageSubresourceRange, ImageTiling, ImageType, ImageUsage,
+    SampleCount,
+};
+use vulkano::memory::{DedicatedAllocation, MemoryAllocateInfo, ResourceMemory};
+
+use crate::device::Device;
+use crate::error::{Error, Result, While};
+use crate::format::Format;
+use crate::memory::{Placement, allocate};
+
+/// The dimensions of an image beyond its width and height.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shape {
+    /// A 2D image.
+    Flat,
+    /// An array of this many 2D layers.
+    Layers(u32),
+    /// A 3D image this deep.
+    Volume(u32),
+}
+
+/// What an image holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ImageDesc {
+    /// The texel format.
+    pub format: Format,
+    /// The width of level 0.
+    pub width: u32,
+    /// The height of level 0.
+    pub height: u32,
+    /// Its layers or depth.
+    pub shape: Shape,
+    /// The number of mip levels.
+    pub levels: u32,
+}
+
+impl ImageDesc {
+    /// A level's width, height, and layers or depth.
+    pub fn size(&self, level: u32) -> [u32; 3] {
+        let halved = |length: u32| length.checked_shr(level).unwrap_or(0).max(1);
+        let third = match self.shape {
+            Shape::Flat => 1,
+            Shape::Layers(layers) => layers,
+            Shape::Volume(depth) => halved(depth),
+        };
+        [halved(self.width), halved(self.height), third]
+    }
+
+    /// Where a level starts when all are packed tightly, largest first.
+    pub fn level_offset(&self, level: u32) -> u64 {
+        let texels = |level| self.size(level).map(u64::from).iter().product::<u64>();
+        (0..level).map(texels).sum::<u64>() * u64::from(self.format.bytes())
+    }
+
+    /// Refuses sizes that the device cannot make.
+    pub fn check(&self, device: &Device) -> Result<()> {
+        let limits = device.limits();
+        let (flat, deep) = (limits.max_image_dimension2_d, limits.max_image_dimension3_d);
+        let (side, third, most, depth) = match self.shape {
+            Shape::Flat => (flat, 1, 1, 1),
+            Shape::Layers(layers) => (flat, layers, limits.max_image_array_layers, 1),
+            Shape::Volume(depth) => (deep, depth, deep, depth),
+        };
+        let (width, height) = (self.width, self.height);
+        if [(width, side), (height, side), (third, most)]
+            .iter()
+            .any(|&(n, most)| n == 0 || n > most)
+        {
+            return Err(Error::invalid(format!(
+                "its size, {width}x{height}x{third}, is not between 1x1x1 and this device's \
+                 limit of {side}x{side}x{most}"
+            )));
+        }
+        let levels = width.max(height).max(depth).ilog2() + 1;
+        if !(1..=levels).contains(&self.levels) {
+            let message = format!(
+                "it has {} mip levels, but its size allows 1 to {levels}",
+                self.levels
+            );
+            return Err(Error::invalid(message));
+        }
+        Ok(())
+    }
+
+    /// The uses that an image of this kind is created with: all that its format allows.
+    pub fn usage(&self, device: &Device) -> ImageUsage {
+        let features = device.format_features(self.format);
+        let flat = !matches!(self.shape, Shape::Volume(_));
+        let table = [
+            (FormatFeatures::SAMPLED_IMAGE, ImageUsage::SAMPLED, true),
+            (
+                FormatFeatures::STORAGE_IMAGE,
+                ImageUsage::STORAGE,
+                !self.format.is_depth(),
+            ),
+            (
+                FormatFeatures::COLOR_ATTACHMENT,
+                ImageUsage::COLOR_ATTACHMENT,
+                flat,
+            ),
+            (
+                FormatFeatures::DEPTH_STENCIL_ATTACHMENT,
+                ImageUsage::DEPTH_STENCIL_ATTACHMENT,
+                flat,
+            ),
+        ];
+        (table.into_iter())
+            .filter(|&(feature, _, allowed)| allowed && features.intersects(feature))
+            .fold(
+                ImageUsage::TRANSFER_SRC | ImageUsage::TRANSFER_DST,
+                |all, row| all | row.1,
+            )
+    }
+}
+
+/// An image with optimal tiling, and the views made of it so far.
+pub struct Image {
+    views: Mutex<HashMap<Range<u32>, Arc<ImageView>>>,
+    inner: Arc<vulkano::image::Image>,
+    desc: ImageDesc,
+}
+
+impl Image {
+    /// Creates an image in its own allocation. Record [`crate::Recorder::initialise`] before use.
+    pub fn new(device: &Device, desc: ImageDesc, export: bool) -> Result<Self> {
+        desc.check(device)?;
+        let export = device.export_types(export);
+        let (image_type, depth, array_layers) = match desc.shape {
+            Shape::Flat => (ImageType::Dim2d, 1, 1),
+            Shape::Layers(layers) => (ImageType::Dim2d, 1, layers),
+            Shape::Volume(depth) => (ImageType::Dim3d, depth, 1),
+        };
+        let info = ImageCreateInfo {
+            image_type,
+            format: desc.format.vulkano(),
+            extent: [desc.width, desc.height, depth],
+            array_layers,
+            mip_levels: desc.levels,
+            usage: desc.usage(device),
+            external_memory_handle_types: export,
+            ..Default::default()
+        };
+        let raw = RawImage::new(device.inner.clone(), info).while_("creating an image")?;
+        let info = MemoryAllocateInfo {
+            dedicated_allocation: Some(DedicatedAllocation::Image(&raw)),
+            export_handle_types: export,
+            ..device.allocate_info(&raw.memory_requirements()[0], Placement::Device)?
+        };
+        let memory = ResourceMemory::new_dedicated(allocate(device, info)?);
+        let bound = raw.bind_memory([memory]).map_err(|(error, ..)| error);
+        Ok(Self {
+            views: Mutex::default(),
+            inner: Arc::new(bound.while_("binding an image")?),
+            desc,
+        })
+    }
+
+    /// Uses an application's image, or says why it cannot be used.
+    pub fn adopt(inner: Arc<vulkano::image::Image>) -> Result<Self> {
+        let refuse = |why: &str, help: &str| Err(Error::invalid(format!("{why}\nhelp: {help}")));
+        let Some(format) = Format::from_raw(inner.format() as i32) else {
+            return refuse(
+                &format!(
+                    "its format, {:?}, has no counterpart in CUDA",
+                    inner.format()
+                ),
+                "use 1, 2 or 4 channels of 8, 16 or 32 bits: RGBA in place of RGB",
+            );
+        };
+        if inner.samples() != SampleCount::Sample1 {
+            return refuse(
+                "it is multisampled",
+                "resolve it into an image with one sample",
+            );
+        }
+        if inner.tiling() != ImageTiling::Optimal {
+            return refuse(
+                "its tiling is not optimal",
+                "use optimal tiling, or share a buffer",
+            );
+        }
+        let [width, height, depth] = inner.extent();
+        let shape = match (inner.image_type(), inner.array_layers()) {
+            (ImageType::Dim3d, _) => Shape::Volume(depth),
+            (ImageType::Dim2d, 1) => Shape::Flat,
+            (ImageType::Dim2d, layers) => Shape::Layers(layers),
+            _ => return refuse("it is one-dimensional", "use a 2D image of height 1"),
+        };
+        let desc = ImageDesc {
+            format,
+            width,
+            height,
+            shape,
+            levels: inner.mip_levels(),
+        };
+        let views = Mutex::default();
+        Ok(Self { views, inner, desc })
+    }
+
+    /// What the image holds.
+    pub fn desc(&self) -> &ImageDesc {
+        &self.desc
+    }
+
+    /// The image as vulkano knows it.
+    pub fn vulkano(&self) -> &Arc<vulkano::image::Image> {
+        &self.inner
+    }
+
+    /// The memory that the image is bound to, if vulkano bound it.
+    pub fn memory(&self) -> Option<&ResourceMemory> {
+        match self.inner.memory() {
+            ImageMemory::Normal(planes) => planes.first(),
+            _ => None,
+        }
+    }
+
+    /// A view of some mip levels, which lives as long as the image.
+    pub fn view(&self, levels: Range<u32>) -> Result<Arc<ImageView>> {
+        let mut views = self.views.lock();
+        if let Some(view) = views.get(&levels) {
+            return Ok(view.clone());
+        }
+        let info = ImageViewCreateInfo {
+            view_type: self.desc.shape.view_type(),
+            subresource_range: ImageSubresourceRange {
+                mip_levels: levels.clone(),
+                ..self.inner.subresource_range()
+            },
+            ..ImageViewCreateInfo::from_image(&self.inner)
+        };
+        let view = ImageView::new(self.inner.clone(), info).while_("creating an image view")?;
+        Ok(views.entry(levels).or_insert(view).clone())
+    }
+
+    pub(crate) fn handle(&self) -> vk::Image {
+        self.inner.handle()
+    }
+
+    pub(crate) fn range(&self, levels: Range<u32>) -> vk::ImageSubresourceRange {
+        vk::ImageSubresourceRange::default()
+            .aspect_mask(self.inner.format().aspects().into())
+            .base_mip_level(levels.start)
+            .level_count(levels.end - levels.start)
+            .layer_count(self.inner.array_layers())
+    }
+
+    pub(crate) fn layers(&self, level: u32) -> vk::ImageSubresourceLayers {
+        vk::ImageSubresourceLayers::default()
+            .aspect_mask(self.inner.format().aspects().into())
+            .mip_level(level)
+            .layer_count(self.inner.array_layers())
+    }
+
+    pub(crate) fn extent(&self, level: u32) -> vk::Extent3D {
+        let [width, height, third] = self.desc.size(level);
+        let depth = third / self.inner.array_layers();
+        vk::Extent3D {
+            width,
+            height,
+            depth,
+        }
+    }
+}
+
+impl Shape {
+    pub(crate) fn view_type(self) -> ImageViewType {
+        match self {
+            Self::Flat => ImageViewType::Dim2d,
+            Self::Layers(_) => ImageViewType::Dim2dArray,
+            Self::Volume(_) => ImageViewType::Dim3d,
+        }
+    }
+}
+
+impl Device {
+    pub(crate) fn format_features(&self, format: Format) -> FormatFeatures {
+        let properties = self
+            .inner
+            .physical_device()
+            .format_properties(format.vulkano());
+        properties.map_or(FormatFeatures::empty(), |found| {
+            found.optimal_tiling_features
+        })
+    }
+}
