@@ -1,0 +1,74 @@
+//! Holds runs back while the GPU is busy, so that they cross together.
+//!
+//! A pipeline's runs are held while they are fewer than its runs on the compute engine. So an idle
+//! GPU never waits, and a steady number of runs in flight settles into two groups that take turns.
+
+use super::run::{NodeId, State};
+use super::{Issuer, PipelineId, RunId};
+
+impl<E: Clone> Issuer<E> {
+    /// The runs that are held for grouping, oldest first.
+    pub fn held(&self) -> Vec<RunId> {
+        let mut held: Vec<RunId> = self
+            .pipelines
+            .values()
+            .flat_map(|p| &p.held)
+            .copied()
+            .collect();
+        held.sort_unstable();
+        held
+    }
+
+    /// Holds a ready compute batch of a run that is not admitted.
+    pub(super) fn hold(&mut self, id: NodeId) {
+        self.runs[id].state = State::Held;
+        let run = &mut self.runs[id.run];
+        run.held.push(id.batch);
+        let pipeline = run.pipeline;
+        if run.held.len() == 1 {
+            self.pipeline(pipeline).held.push(id.run);
+            self.admit(pipeline);
+        }
+    }
+
+    /// Takes a run out of the held ones without queueing its batches, which the caller fails.
+    pub(super) fn unhold(&mut self, id: RunId) {
+        let run = &mut self.runs[id];
+        if !std::mem::take(&mut run.held).is_empty() {
+            let pipeline = run.pipeline;
+            self.pipeline(pipeline).held.retain(|&held| held != id);
+        }
+    }
+
+    pub(super) fn start_computing(&mut self, id: RunId) {
+        let run = &mut self.runs[id];
+        run.computing += 1;
+        if run.computing == 1 {
+            let pipeline = run.pipeline;
+            self.pipeline(pipeline).computing += 1;
+        }
+    }
+
+    pub(super) fn stop_computing(&mut self, id: RunId) {
+        let run = &mut self.runs[id];
+        run.computing -= 1;
+        if run.computing == 0 {
+            let pipeline = run.pipeline;
+            self.pipeline(pipeline).computing -= 1;
+            self.admit(pipeline);
+        }
+    }
+
+    fn admit(&mut self, id: PipelineId) {
+        let pipeline = self.pipeline(id);
+        if pipeline.held.len() < pipeline.computing {
+            return;
+        }
+        for run in std::mem::take(&mut pipeline.held) {
+            self.runs[run].admitted = true;
+            for batch in std::mem::take(&mut self.runs[run].held) {
+                self.enqueue(NodeId { run, batch });
+            }
+        }
+    }
+}

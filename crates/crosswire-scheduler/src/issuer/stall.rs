@@ -1,0 +1,159 @@
+//! Finds what a run is waiting for, to explain a time-out.
+
+use std::fmt;
+
+use super::run::{NodeId, State};
+use super::ticket::Clock;
+use super::{Issuer, PipelineId, RunId};
+use crate::graph::{Lane, StepId};
+use crate::plan::BatchId;
+
+/// Why a step has not signalled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StallReason {
+    /// It is a gate that nobody has opened.
+    Gate,
+    /// It is a host step that has not returned.
+    HostStep,
+    /// Its lane's thread is recording or submitting it.
+    BeingIssued,
+    /// It is ready, and no thread has taken it.
+    Queued,
+    /// The device has it.
+    OnDevice,
+}
+
+/// The step at the root of a wait. It may belong to another run, or another pipeline.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stall {
+    /// The step's lane.
+    pub lane: Lane,
+    /// The value that the lane has reached. Zero for the host.
+    pub reached: u64,
+    /// The value that the step will signal, if it has been issued.
+    pub awaited: Option<u64>,
+    /// The step, or the first of its batch.
+    pub step: StepId,
+    /// Its run.
+    pub run: RunId,
+    /// Its pipeline.
+    pub pipeline: PipelineId,
+    /// Its label.
+    pub label: String,
+    /// What keeps it.
+    pub why: StallReason,
+}
+
+impl fmt::Display for Stall {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self {
+            lane,
+            reached,
+            label,
+            ..
+        } = self;
+        if *lane != Lane::Host {
+            write!(f, "the {lane} lane stopped at value {reached}: ")?;
+        }
+        let (kind, state) = match self.why {
+            StallReason::Gate => ("gate", "has not been opened"),
+            StallReason::HostStep => ("host step", "has not returned"),
+            StallReason::BeingIssued => ("step", "or one issued with it has not returned"),
+            StallReason::Queued => ("step", "is ready, and waits for a thread"),
+            StallReason::OnDevice => ("step", "or one issued with it is still on the device"),
+        };
+        write!(f, "{kind} {label:?} of run {} {state}", self.run.number())?;
+        self.awaited
+            .map_or(Ok(()), |value| write!(f, ", and owes value {value}"))
+    }
+}
+
+impl<E: Clone> Issuer<E> {
+    /// What keeps a step, or with `None` a whole run, from completing. `None` if nothing does.
+    pub fn stall(&self, run: RunId, step: Option<StepId>) -> Option<Stall> {
+        let state = self.runs.0.get(&run)?;
+        let unresolved = state
+            .nodes
+            .iter()
+            .position(|node| node.state != State::Resolved);
+        let batch = match (step, unresolved) {
+            (Some(step), _) => state.batch_of(step),
+            (None, Some(first)) => BatchId(first as u32),
+            (None, None) => return self.on_device(state.clock),
+        };
+        let mut id = NodeId { run, batch };
+        while self.runs[id].state == State::Waiting {
+            id = self.unresolved_dependency(id)?;
+        }
+
+        let run = &self.runs[id.run];
+        let lane = run.program.plan.batches[id.batch.index()].lane;
+        let (id, why) = match (self.runs[id].state, lane) {
+            (State::Closed, _) => (id, StallReason::Gate),
+            (State::Out, Lane::Host) => (id, StallReason::HostStep),
+            (State::Out, _) => (id, StallReason::BeingIssued),
+            (State::Ready, Lane::Host) => {
+                match self
+                    .host
+                    .running(run.pipeline, run.program.first_step(id.batch))
+                {
+                    Some(run) => (NodeId { run, ..id }, StallReason::HostStep),
+                    None => (id, StallReason::Queued),
+                }
+            }
+            (State::Ready, _) => match self.lanes[lane.index()].out {
+                Some(ahead) => (ahead, StallReason::BeingIssued),
+                None => (id, StallReason::Queued),
+            },
+            (State::Held, _) => return self.on_device(self.issued),
+            _ => return self.on_device(self.runs[id].clock),
+        };
+        Some(self.describe(id, why, None))
+    }
+
+    fn unresolved_dependency(&self, id: NodeId) -> Option<NodeId> {
+        let run = &self.runs[id.run];
+        let own = run.program.plan.batches[id.batch.index()].waits.iter();
+        let earlier = run.leaders.iter().filter(|(batch, _)| *batch == id.batch);
+        own.map(|&batch| NodeId { batch, ..id })
+            .chain(earlier.map(|&(_, leader)| leader))
+            .find(|&other| {
+                self.runs.0.contains_key(&other.run) && self.runs[other].state != State::Resolved
+            })
+    }
+
+    /// Follows waits from `clock` to a submission that waits for nothing.
+    fn on_device(&self, clock: Clock) -> Option<Stall> {
+        let mut lane = clock.beyond(self.completed).next()?.lane();
+        loop {
+            let oldest = self.lanes[lane.index()].in_flight.front()?;
+            match oldest.needs.beyond(self.completed).next() {
+                Some(wait) => lane = wait.lane(),
+                None => {
+                    return Some(self.describe(
+                        oldest.first,
+                        StallReason::OnDevice,
+                        Some(oldest.value),
+                    ));
+                }
+            }
+        }
+    }
+
+    fn describe(&self, id: NodeId, why: StallReason, awaited: Option<u64>) -> Stall {
+        let run = &self.runs[id.run];
+        let step = run.program.first_step(id.batch);
+        let placed = &run.program.plan.steps[step.index()];
+        Stall {
+            lane: placed.lane,
+            reached: self.completed.get(placed.lane),
+            awaited,
+            step,
+            run: id.run,
+            pipeline: run.pipeline,
+            label: placed.label.clone(),
+            why,
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! How far a step or a run has got.
+
+use smallvec::SmallVec;
+
+use super::run::State;
+use super::ticket::Issued;
+use super::{Issuer, RunId};
+use crate::graph::{ResourceId, StepId};
+
+/// Why a step or a run failed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Cause<E> {
+    /// An error of this run.
+    Own(E),
+    /// A step reads persistent data that an earlier run failed to write.
+    Poisoned {
+        /// The step that reads it.
+        reader: StepId,
+        /// The resource that holds it.
+        resource: ResourceId,
+        /// The error that began it all.
+        by: E,
+    },
+}
+
+impl<E> Cause<E> {
+    /// The error at the root.
+    pub fn error(&self) -> &E {
+        match self {
+            Cause::Own(error) | Cause::Poisoned { by: error, .. } => error,
+        }
+    }
+}
+
+/// How far a step has got.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Status<E> {
+    /// The host still owes something.
+    Pending,
+    /// A driver has it, and will signal this value after it.
+    Issued(Issued),
+    /// It is complete. A gate is done once it is open and the steps that it follows are done.
+    Done,
+    /// Its batch failed, or will be skipped.
+    Failed(Cause<E>),
+}
+
+/// How far a run has got.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum RunStatus<E> {
+    /// The host still owes something.
+    Pending,
+    /// The drivers have all of it, and it is complete once they reach these values.
+    Issued(SmallVec<[Issued; 4]>),
+    /// It is complete.
+    Done,
+    /// Its first failure. Some of its work may still be running.
+    Failed(Cause<E>),
+}
+
+impl<E: Clone> Issuer<E> {
+    /// How far a step has got.
+    ///
+    /// # Panics
+    /// If the run has been released.
+    pub fn status(&self, run: RunId, step: StepId) -> Status<E> {
+        let run = &self.runs[run];
+        let batch = run.batch_of(step);
+        let node = &run.nodes[batch.index()];
+        if let Some(cause) = run.failure(batch) {
+            return Status::Failed(cause.clone());
+        }
+        if let Some((error, reached)) = &self.lost
+            && (node.state != State::Resolved || node.clock.beyond(*reached).next().is_some())
+        {
+            return Status::Failed(Cause::Own(error.clone()));
+        }
+        match (node.state, node.clock.beyond(self.completed).next()) {
+            (State::Resolved, None) => Status::Done,
+            (State::Resolved, Some(token)) if !run.program.plan.batches[batch.index()].gate => {
+                Status::Issued(token)
+            }
+            _ => Status::Pending,
+        }
+    }
+
+    /// How far a run has got.
+    ///
+    /// # Panics
+    /// If the run has been released.
+    pub fn run_status(&self, run: RunId) -> RunStatus<E> {
+        let run = &self.runs[run];
+        match run.causes.first() {
+            Some(cause) => RunStatus::Failed(cause.clone()),
+            None if run.finished => RunStatus::Done,
+            None if run.unresolved > 0 => RunStatus::Pending,
+            None => RunStatus::Issued(run.clock.beyond(self.completed).collect()),
+        }
+    }
+}
