@@ -36,6 +36,8 @@ mod issuer;
 mod lists;
 mod plan;
 mod planner;
+mod print;
+mod verifier;
 
 pub use error::{MAX_DEPENDENCIES, MAX_STEPS, PlanError};
 pub use graph::{
@@ -47,3 +49,4 @@ pub use issuer::{
 };
 pub use plan::{Batch, BatchId, Block, Boundary, Op, PlacedStep, Plan, Stage};
 pub use planner::plan;
+pub use verifier::{Rule, Violation, verify};
