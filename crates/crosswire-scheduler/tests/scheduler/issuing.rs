@@ -1,0 +1,323 @@
+//! The issuer, call by call.
+
+use crosswire_scheduler::Work::{Cuda, Download, Gate, Host, Upload, Vulkan};
+use crosswire_scheduler::*;
+
+use crate::graphs::*;
+
+type TestIssuer = Issuer<&'static str>;
+
+fn start(graph: &Graph) -> (TestIssuer, PipelineId) {
+    let mut issuer = Issuer::new();
+    let pipeline = issuer.add_pipeline(graph.planned().into());
+    (issuer, pipeline)
+}
+
+/// Issues a lane's next ticket, and describes it: `run:batches` for each part, then the waits.
+fn issue_with(issuer: &mut TestIssuer, lane: Lane, failures: Vec<(RunId, &'static str)>) -> String {
+    let mut ticket = issuer.next(lane).expect("a ticket");
+    let part = |part: &Part| {
+        let batches: String = part
+            .batches
+            .iter()
+            .map(|batch| batch.0.to_string())
+            .collect();
+        format!("{}:{batches}", part.run.number())
+    };
+    let waits = ticket
+        .waits()
+        .iter()
+        .map(|wait| format!("<{} {}", wait.lane(), wait.value()));
+    let words: Vec<String> = ticket.parts().iter().map(part).chain(waits).collect();
+    ticket.signal(|_| Ok::<_, ()>(())).unwrap();
+    issuer.finish(ticket, failures);
+    words.join(" ")
+}
+
+fn issue(issuer: &mut TestIssuer, lane: Lane) -> String {
+    issue_with(issuer, lane, Vec::new())
+}
+
+fn complete(issuer: &mut TestIssuer) {
+    Lane::GPU
+        .into_iter()
+        .for_each(|lane| issuer.progress(lane, u64::MAX));
+}
+
+fn stall(issuer: &TestIssuer, run: RunId) -> String {
+    issuer.stall(run, None).unwrap().to_string()
+}
+
+/// One CUDA step that uses a persistent resource, after a gate if `gated`.
+fn persistent(access: fn(ResourceId) -> Access, gated: bool) -> Graph {
+    let mut graph = Graph::default();
+    let cache = graph.resource("cache", Lifetime::Persistent, Space::Device);
+    let gate = gated.then(|| graph.step("tokens", Gate, []));
+    graph.step("use", Cuda, [access(cache)]);
+    gate.into_iter().for_each(|gate| graph.after(gate));
+    graph
+}
+
+const KEY: [SharedKey; 1] = [SharedKey(7)];
+
+// shader -> closure
+#[test]
+fn a_run_goes_from_pending_to_done() {
+    let (mut issuer, pipeline) = start(&chains(1, &[Vulkan, Cuda]));
+    let run = issuer.submit(pipeline, &[]);
+    assert_eq!(
+        stall(&issuer, run),
+        r#"the Vulkan lane stopped at value 0: step "a0" of run 0 is ready, and waits for a thread"#
+    );
+    assert!(issuer.next(Lane::Cuda).is_none() && issuer.next(Lane::Host).is_none());
+    assert_eq!(issue(&mut issuer, Lane::Vulkan), "0:0");
+    assert_eq!(issuer.run_status(run), RunStatus::Pending);
+    assert_eq!(issue(&mut issuer, Lane::Cuda), "0:1 <Vulkan 1");
+    assert!(matches!(issuer.run_status(run), RunStatus::Issued(tokens) if tokens.len() == 2));
+    assert_eq!(
+        issuer.status(run, StepId(1)),
+        Status::Issued(issuer.watch(Lane::Cuda).unwrap())
+    );
+
+    issuer.progress(Lane::Vulkan, 1);
+    let stall = issuer.stall(run, Some(StepId(1))).unwrap();
+    assert_eq!(
+        (stall.lane, stall.reached, stall.awaited, stall.why),
+        (Lane::Cuda, 0, Some(1), StallReason::OnDevice)
+    );
+    assert_eq!(
+        (issuer.status(run, StepId(0)), issuer.take_finished()),
+        (Status::Done, vec![])
+    );
+    issuer.progress(Lane::Cuda, 1);
+    assert_eq!(
+        (issuer.run_status(run), issuer.take_finished()),
+        (RunStatus::Done, vec![run])
+    );
+    assert_eq!(
+        (issuer.watch(Lane::Cuda), issuer.take_finished()),
+        (None, vec![])
+    );
+}
+
+// gate0 -> layer0 -> layer1 <- gate1
+#[test]
+fn a_stage_goes_out_whole_when_its_gates_are_open() {
+    let mut graph = Graph::default();
+    let gates = [graph.step("gate0", Gate, []), graph.step("gate1", Gate, [])];
+    let first = graph.add_step(Step::new("layer0", Cuda, []).after(gates[0]));
+    graph.add_step(Step::new("layer1", Cuda, []).after(gates[1]).after(first));
+    let (mut issuer, pipeline) = start(&graph);
+    let [early, late] = [(); 2].map(|()| issuer.submit(pipeline, &[]));
+
+    issuer.open_gate(late, gates[1]);
+    assert!(!issuer.has_work(Lane::Cuda));
+    issuer.open_gate(late, gates[0]);
+    issuer.fail_gate(late, gates[0], "too late to count");
+    assert_eq!(issue(&mut issuer, Lane::Cuda), "1:23");
+    issuer.open_gate(early, gates[0]);
+    assert_eq!(issue(&mut issuer, Lane::Cuda), "0:2");
+    assert_eq!(
+        stall(&issuer, early),
+        r#"gate "gate1" of run 0 has not been opened"#
+    );
+}
+
+// shader -> closure, four times
+#[test]
+fn runs_are_held_only_while_more_are_on_the_device() {
+    let (mut issuer, pipeline) = start(&chains(1, &[Vulkan, Cuda]));
+    issuer.submit(pipeline, &[]);
+    issuer.submit(pipeline, &[]);
+    assert_eq!(issue(&mut issuer, Lane::Vulkan), "0:0 1:0");
+    assert_eq!(issue(&mut issuer, Lane::Cuda), "0:1 1:1 <Vulkan 1");
+    let held = issuer.submit(pipeline, &[]);
+    assert_eq!(
+        (issuer.held(), issuer.has_work(Lane::Vulkan)),
+        (vec![held], false)
+    );
+    complete(&mut issuer);
+    assert_eq!(issue(&mut issuer, Lane::Vulkan), "2:0");
+}
+
+#[test]
+fn without_grouping_a_ticket_holds_one_run() {
+    let mut issuer = Issuer::new();
+    let options = Options {
+        group_runs: false,
+        ..Options::default()
+    };
+    let pipeline = issuer.add_pipeline(chains(1, &[Vulkan, Cuda]).planned_with(options).into());
+    for run in 0..2 {
+        issuer.submit(pipeline, &[]);
+        issuer.submit(pipeline, &[]);
+        assert_eq!(issue(&mut issuer, Lane::Vulkan), format!("{run}:0"));
+        assert_eq!(issuer.held(), []);
+    }
+}
+
+// upload -> first and upload -> second, both downloads
+#[test]
+fn a_wait_is_made_once_unless_its_ticket_never_signals() {
+    let mut graph = chains(1, &[Upload]);
+    for _ in 0..3 {
+        graph.step("copy", Download, [read(ResourceId(0))]);
+    }
+    let (mut issuer, pipeline) = start(&graph);
+    let run = issuer.submit(pipeline, &[]);
+    issue(&mut issuer, Lane::Upload);
+    let refused = issuer.next(Lane::Download).unwrap();
+    assert!(issuer.next(Lane::Download).is_none());
+    issuer.finish(refused, vec![(run, "out of memory")]);
+    assert_eq!(issue(&mut issuer, Lane::Download), "0:2 <upload 1");
+    assert_eq!(issue(&mut issuer, Lane::Download), "0:3");
+    assert_eq!(issuer.issued(Lane::Download), 2);
+}
+
+// One layer through one slot. Its closure fails after it has enqueued work.
+#[test]
+fn a_slot_is_reused_after_the_last_user_that_was_issued() {
+    let (mut issuer, pipeline) = start(&streaming(1, 1));
+    let [failed, cancelled, next] = [(); 3].map(|()| issuer.submit(pipeline, &KEY));
+    issuer.cancel(cancelled, "dropped");
+    issue(&mut issuer, Lane::Upload);
+    assert!(!issuer.has_work(Lane::Upload));
+    issue_with(&mut issuer, Lane::Cuda, vec![(failed, "boom")]);
+    assert_eq!(issue(&mut issuer, Lane::Upload), "2:0 <CUDA 1");
+    assert_eq!(issuer.take_finished(), []);
+    issue(&mut issuer, Lane::Cuda);
+    complete(&mut issuer);
+    let failure = |error| RunStatus::Failed(Cause::Own(error));
+    assert_eq!(
+        [failed, cancelled, next].map(|run| issuer.run_status(run)),
+        [failure("boom"), failure("dropped"), RunStatus::Done]
+    );
+}
+
+#[test]
+fn a_failed_write_poisons_readers_until_it_is_rewritten() {
+    let (mut issuer, writer) = start(&persistent(write, true));
+    let reader = issuer.add_pipeline(persistent(read, false).planned().into());
+    let failed = issuer.submit(writer, &KEY);
+    let queued = issuer.submit(reader, &KEY);
+    assert_eq!(
+        stall(&issuer, queued),
+        r#"gate "tokens" of run 0 has not been opened"#
+    );
+    issuer.fail_gate(failed, StepId(0), "dropped");
+    issuer.release(failed);
+    let later = issuer.submit(reader, &KEY);
+    let poisoned = Cause::Poisoned {
+        reader: StepId(0),
+        resource: ResourceId(0),
+        by: "dropped",
+    };
+    for run in [queued, later] {
+        assert_eq!(issuer.run_status(run), RunStatus::Failed(poisoned.clone()));
+    }
+
+    let rewrite = issuer.submit(writer, &KEY);
+    issuer.open_gate(rewrite, StepId(0));
+    let cured = issuer.submit(reader, &KEY);
+    assert_eq!(
+        [(); 2].map(|()| issue(&mut issuer, Lane::Cuda)),
+        ["3:1", "4:0"]
+    );
+    complete(&mut issuer);
+    assert_eq!(issuer.run_status(cured), RunStatus::Done);
+}
+
+#[test]
+fn a_forgotten_key_is_clean() {
+    let (mut issuer, pipeline) = start(&persistent(update, false));
+    let run = issuer.submit(pipeline, &KEY);
+    issuer.cancel(run, "dropped");
+    issuer.forget(KEY[0]);
+    issuer.submit(pipeline, &KEY);
+    assert_eq!(issue(&mut issuer, Lane::Cuda), "1:0");
+}
+
+// download -> host step          another host step
+#[test]
+fn host_steps_go_oldest_first_and_never_twice_at_once() {
+    let mut graph = chains(1, &[Download, Host]);
+    graph.step("other", Host, []);
+    let (mut issuer, pipeline) = start(&graph);
+    let runs = [(); 2].map(|()| issuer.submit(pipeline, &[]));
+    issue(&mut issuer, Lane::Download);
+    let other = issuer.next_host(false).unwrap();
+    assert_eq!((other.run(), other.step()), (runs[0], StepId(2)));
+    assert!(issuer.next_host(false).is_none());
+
+    issuer.progress(Lane::Download, 1);
+    let older = issuer.next_host(true).unwrap();
+    assert_eq!((older.run(), older.step()), (runs[0], StepId(1)));
+    assert_eq!(
+        stall(&issuer, runs[1]),
+        r#"host step "a1" of run 0 has not returned"#
+    );
+    issuer.finish_host(other, Ok(()));
+    assert!(issuer.next_host(true).is_none());
+    assert_eq!(issuer.next_host(false).unwrap().run(), runs[1]);
+}
+
+// upload -> upload -> upload -> upload, and the second is followed by a host step
+#[test]
+fn the_watcher_wakes_for_host_steps_and_ends_of_runs() {
+    let mut graph = chains(1, &[Upload, Upload, Upload, Upload]);
+    graph.add_step(Step::new("log", Host, []).after(StepId(1)));
+    let (mut issuer, pipeline) = start(&graph);
+    issuer.submit(pipeline, &[]);
+    let watched = [(); 4].map(|()| {
+        issue(&mut issuer, Lane::Upload);
+        issuer.watch(Lane::Upload).unwrap().value()
+    });
+    assert_eq!(watched, [1, 2, 2, 2]);
+    issuer.progress(Lane::Upload, 2);
+    assert_eq!(issuer.watch(Lane::Upload).unwrap().value(), 4);
+}
+
+#[test]
+fn after_a_loss_every_run_fails_and_finishes() {
+    let (mut issuer, pipeline) = start(&chains(1, &[Cuda]));
+    let issued = issuer.submit(pipeline, &[]);
+    issue(&mut issuer, Lane::Cuda);
+    issuer.lose("lost");
+    let later = issuer.submit(pipeline, &[]);
+    assert_eq!(issuer.take_finished(), [later]);
+    complete(&mut issuer);
+    assert_eq!(issuer.take_finished(), [issued]);
+    for run in [issued, later] {
+        assert_eq!(
+            issuer.run_status(run),
+            RunStatus::Failed(Cause::Own("lost"))
+        );
+        assert_eq!(
+            issuer.status(run, StepId(0)),
+            Status::Failed(Cause::Own("lost"))
+        );
+    }
+}
+
+// 20,000 gates in a row, opened last to first: no call may recurse along them.
+#[test]
+fn long_chains_settle_and_released_runs_are_ignored() {
+    let mut graph = Graph::default();
+    let first = graph.step("gate", Gate, []);
+    (1..20_000).fold(first, |last, _| {
+        graph.add_step(Step::new("gate", Gate, []).after(last))
+    });
+    let (mut issuer, pipeline) = start(&graph);
+    let run = issuer.submit(pipeline, &[]);
+    issuer.release(run);
+    (0..20_000)
+        .rev()
+        .for_each(|gate| issuer.open_gate(run, StepId(gate)));
+    assert_eq!(issuer.take_finished(), [run]);
+    issuer.open_gate(run, first);
+    issuer.cancel(run, "gone");
+    assert_eq!(
+        (issuer.stall(run, None), issuer.take_finished()),
+        (None, vec![])
+    );
+}
