@@ -1,0 +1,5 @@
+//! Layers, models and checkpoints, through the public API.
+
+mod checkpoint;
+mod host;
+mod tensors;
