@@ -1,0 +1,340 @@
+//! Contexts: sharing the primary one, borrowing the caller's, and making either current.
+
+use std::ffi::c_void;
+use std::fmt;
+use std::marker::PhantomData;
+use std::ops::Range;
+use std::sync::Arc;
+
+use cudarc::driver::CudaContext;
+
+use crate::abi::Handle;
+use crate::driver::{self, from_cudarc, output};
+use crate::error::ensure;
+use crate::owned::log_teardown;
+use crate::{DeviceInfo, Error, Result, device};
+
+/// A CUDA context. Clones share it, and compare equal when the driver's context is the same.
+#[derive(Clone)]
+pub struct Context(Arc<Inner>);
+
+struct Inner {
+    handle: Handle,
+    device: DeviceInfo,
+    cudarc: Option<Arc<CudaContext>>,
+    primary: Option<Retained>,
+}
+
+/// One reference to a device's primary context.
+struct Retained {
+    device: i32,
+    handle: Handle,
+}
+
+impl Retained {
+    fn new(device: i32) -> Result<Self> {
+        // SAFETY: the call writes one handle.
+        let handle = output(|out| unsafe { driver::cuDevicePrimaryCtxRetain(out, device) })?;
+        Ok(Retained { device, handle })
+    }
+
+    /// Retains the primary context only if it is `handle`, and never creates it.
+    fn if_same(device: i32, handle: Handle) -> Result<Option<Self>> {
+        // SAFETY: the call writes two integers.
+        let active =
+            output(|out| unsafe { driver::cuDevicePrimaryCtxGetState(device, &mut 0, out) })?;
+        let primary = (active != 0).then(|| Retained::new(device)).transpose()?;
+        Ok(primary.filter(|primary| primary.handle == handle))
+    }
+}
+
+impl Drop for Retained {
+    fn drop(&mut self) {
+        // SAFETY: this gives up the one reference that `new` took.
+        log_teardown(unsafe { driver::cuDevicePrimaryCtxRelease_v2(self.device) });
+    }
+}
+
+/// A GPU's memory, in bytes.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct MemoryInfo {
+    /// What no process has allocated.
+    pub free: u64,
+    /// All of it.
+    pub total: u64,
+}
+
+/// What the driver knows of an address.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct PointerInfo {
+    /// The raw context that owns it. Memory from a pool or from `cuMemMap` may have none.
+    pub context: Option<usize>,
+    /// The ordinal of its GPU.
+    pub ordinal: usize,
+    /// The allocation, or the reserved address range, that holds it.
+    pub range: Range<u64>,
+    /// Whether it is GPU memory, as opposed to pinned host memory.
+    pub on_device: bool,
+    /// Whether it is managed memory.
+    pub managed: bool,
+}
+
+impl Context {
+    /// Shares a GPU's primary context, the one that the CUDA runtime and PyTorch use.
+    pub fn primary(ordinal: usize) -> Result<Self> {
+        let count = device::count()?;
+        ensure!(
+            ordinal < count,
+            "there is no CUDA device {ordinal}: the driver lists {count}"
+        );
+        let primary = Retained::new(device::handle(ordinal)?)?;
+        let _current = ContextGuard::new(primary.handle)?;
+        Self::wrap(primary.handle, ordinal, Some(primary))
+    }
+
+    /// Borrows a `CUcontext`. It is never destroyed here.
+    ///
+    /// # Safety
+    /// `raw` is a live context. Unless it is a primary one, which is retained, it outlives the
+    /// result and everything made from it.
+    pub unsafe fn from_raw(raw: *mut c_void) -> Result<Self> {
+        ensure!(!raw.is_null(), "the CUDA context is null");
+        let (handle, count) = (raw as Handle, device::count()?);
+        let _current = ContextGuard::new(handle)?;
+        // SAFETY: the call writes one integer.
+        let device = output(|out| unsafe { driver::cuCtxGetDevice(out) })?;
+        for ordinal in 0..count {
+            if device::handle(ordinal)? == device {
+                return Self::wrap(handle, ordinal, Retained::if_same(device, handle)?);
+            }
+        }
+        Err(Error::Invalid(
+            "the CUDA context is on a device that the driver does not list".into(),
+        ))
+    }
+
+    /// Borrows the context that is current on this thread, if there is one.
+    ///
+    /// # Safety
+    /// As for [`from_raw`](Self::from_raw).
+    pub unsafe fn current() -> Result<Option<Self>> {
+        device::count()?;
+        match current_handle()? {
+            0 => Ok(None),
+            // SAFETY: the caller vouches for its life.
+            handle => unsafe { Self::from_raw(handle as *mut c_void) }.map(Some),
+        }
+    }
+
+    /// `handle` must be current: cudarc's constructors bind it, and do not restore the caller's.
+    fn wrap(handle: Handle, ordinal: usize, primary: Option<Retained>) -> Result<Self> {
+        let device = device::info(ordinal)?;
+        let cudarc = if primary.is_some() {
+            CudaContext::new(ordinal).map_err(from_cudarc("cuDevicePrimaryCtxRetain"))?
+        } else {
+            let raw_device = device::handle(ordinal)?;
+            // SAFETY: the three describe one live context.
+            let borrowed =
+                unsafe { CudaContext::from_raw_context(ordinal, raw_device, handle as _) }
+                    .map_err(from_cudarc("cuDeviceGetAttribute"))?;
+            // cudarc would destroy the context with its last reference, so one is never dropped.
+            std::mem::forget(borrowed.clone());
+            borrowed
+        };
+        // SAFETY: `Stream::cudarc` passes the duty to order streams on to its caller.
+        unsafe { cudarc.disable_event_tracking() };
+        Ok(Context(Arc::new(Inner {
+            handle,
+            device,
+            cudarc: Some(cudarc),
+            primary,
+        })))
+    }
+
+    /// The `CUcontext`.
+    pub fn raw(&self) -> *mut c_void {
+        self.0.handle as *mut c_void
+    }
+
+    /// The GPU that it is on.
+    pub fn device(&self) -> &DeviceInfo {
+        &self.0.device
+    }
+
+    /// Whether it is its GPU's primary context.
+    pub fn is_primary(&self) -> bool {
+        self.0.primary.is_some()
+    }
+
+    /// Makes it current on this thread until the guard drops. Calls made under a guard skip the
+    /// switch, so hold one across a run of them.
+    pub fn enter(&self) -> Result<ContextGuard> {
+        let mut guard = ContextGuard::new(self.0.handle)?;
+        guard.keep = guard.pushed.then(|| self.clone());
+        Ok(guard)
+    }
+
+    /// Blocks until all work in the context has finished.
+    pub fn synchronize(&self) -> Result<()> {
+        let _current = self.enter()?;
+        // SAFETY: the call takes no arguments.
+        unsafe { driver::cuCtxSynchronize() }
+    }
+
+    /// The GPU's free and total memory.
+    pub fn memory_info(&self) -> Result<MemoryInfo> {
+        let _current = self.enter()?;
+        let (mut free, mut total) = (0, 0);
+        // SAFETY: the call writes two sizes.
+        unsafe { driver::cuMemGetInfo_v2(&mut free, &mut total)? };
+        Ok(MemoryInfo { free, total })
+    }
+
+    /// Finds who owns an address, in any context. One that CUDA does not know is an error.
+    pub fn pointer_info(&self, pointer: u64) -> Result<PointerInfo> {
+        // CU_POINTER_ATTRIBUTE_{CONTEXT, MEMORY_TYPE, IS_MANAGED, DEVICE_ORDINAL, RANGE_*}
+        const WHICH: [u32; 6] = [1, 2, 8, 9, 11, 12];
+        const DEVICE_MEMORY: u64 = 2;
+        let _current = self.enter()?;
+        let mut values = [0u64; WHICH.len()];
+        let outputs = values
+            .each_mut()
+            .map(|value| std::ptr::from_mut(value).cast());
+        // SAFETY: there is an output for each attribute, and none is wider than eight bytes.
+        unsafe {
+            driver::cuPointerGetAttributes(
+                WHICH.len() as u32,
+                WHICH.as_ptr(),
+                outputs.as_ptr(),
+                pointer,
+            )?;
+        }
+        let [context, kind, managed, ordinal, start, size] = values;
+        ensure!(
+            kind != 0,
+            "{pointer:#x} is not an address in CUDA memory\n\
+             help: pass a device pointer whose allocation is still alive"
+        );
+        Ok(PointerInfo {
+            context: (context != 0).then_some(context as usize),
+            ordinal: ordinal as usize,
+            range: start..start.saturating_add(size),
+            on_device: kind == DEVICE_MEMORY,
+            managed: managed != 0,
+        })
+    }
+
+    /// Checks that kernels in this context can address `bytes` bytes at `pointer`.
+    pub fn check_pointer(&self, pointer: u64, bytes: u64) -> Result<()> {
+        let info = self.pointer_info(pointer)?;
+        let ours = self.device().ordinal;
+        ensure!(
+            !info.on_device || info.ordinal == ours,
+            "{pointer:#x} is on CUDA device {}, not on device {ours}\nhelp: copy the data across",
+            info.ordinal
+        );
+        ensure!(
+            !info.on_device
+                || info
+                    .context
+                    .is_none_or(|owner| owner as Handle == self.0.handle),
+            "the CUDA contexts differ: {pointer:#x} belongs to {:#x}, not to {:#x}\n\
+             help: use the context that allocated it, or allocate in the primary context",
+            info.context.unwrap_or_default(),
+            self.0.handle
+        );
+        let room = info.range.end.saturating_sub(pointer);
+        ensure!(
+            bytes <= room,
+            "the allocation ends {room} bytes after {pointer:#x}, not {bytes}"
+        );
+        Ok(())
+    }
+
+    /// Makes the context current, having checked that `what` belongs to it.
+    pub(crate) fn enter_with(&self, owner: &Context, what: &str) -> Result<ContextGuard> {
+        ensure!(
+            self == owner,
+            "the CUDA contexts differ: the {what} belongs to {:p}, not to {:p}\n\
+             help: create both from one Context",
+            owner.raw(),
+            self.raw()
+        );
+        self.enter()
+    }
+
+    pub(crate) fn cudarc(&self) -> &Arc<CudaContext> {
+        self.0.cudarc.as_ref().expect("only `drop` takes it")
+    }
+}
+
+impl PartialEq for Context {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.handle == other.0.handle
+    }
+}
+
+impl Eq for Context {}
+
+impl fmt::Debug for Context {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Context({:p} on {})", self.raw(), self.device().name)
+    }
+}
+
+impl Drop for Inner {
+    fn drop(&mut self) {
+        drop_in_context(self.handle, self.cudarc.take());
+    }
+}
+
+/// Drops a cudarc object, whose destructor would otherwise replace the caller's current context.
+pub(crate) fn drop_in_context<T>(context: Handle, object: T) {
+    match ContextGuard::new(context) {
+        Ok(_current) => drop(object),
+        Err(error) => {
+            std::mem::forget(object);
+            log_teardown(Err(error));
+        }
+    }
+}
+
+fn current_handle() -> Result<Handle> {
+    // SAFETY: the call writes one handle.
+    output(|out| unsafe { driver::cuCtxGetCurrent(out) })
+}
+
+/// Keeps a context current on this thread. Drop guards in the reverse order of their creation.
+#[must_use = "the context is current only while the guard lives"]
+#[derive(Debug)]
+pub struct ContextGuard {
+    pushed: bool,
+    keep: Option<Context>,
+    this_thread_only: PhantomData<*const ()>,
+}
+
+impl ContextGuard {
+    fn new(context: Handle) -> Result<Self> {
+        let pushed = current_handle()? != context;
+        if pushed {
+            // SAFETY: every caller holds the context alive.
+            unsafe { driver::cuCtxPushCurrent_v2(context)? };
+        }
+        Ok(ContextGuard {
+            pushed,
+            keep: None,
+            this_thread_only: PhantomData,
+        })
+    }
+}
+
+impl Drop for ContextGuard {
+    fn drop(&mut self) {
+        if self.pushed {
+            // SAFETY: this undoes the push in `new`, on the same thread.
+            log_teardown(unsafe { driver::cuCtxPopCurrent_v2(&mut 0) });
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! Asks NVRTC for a kernel's parameter types, in the pass that compiles it. See probe.cu.
+
+use crate::{ParamType, ScalarType, ValueType};
+
+/// The file name that the compiler's messages give for the appended code.
+pub(super) const FILE: &str = "signature-probe";
+
+pub(super) fn append_to(source: &str) -> String {
+    format!(
+        "{source}\n\n#line 1 \"{FILE}\"\n{}",
+        include_str!("probe.cu")
+    )
+}
+
+/// The name expression whose lowered name describes `entry`.
+pub(super) fn expression(entry: &str) -> String {
+    format!("cw_probe::cw_signature<decltype(cw_probe::cw_codes((decltype(&{entry}))0))>")
+}
+
+/// Reads the numbers of `cw_list<...>`, each of which is mangled as `Ly<digits>E`.
+pub(super) fn decode(lowered: &str) -> Option<Vec<ParamType>> {
+    let (_, list) = lowered.split_once("cw_list")?;
+    let codes = list.split("Ly").skip(1);
+    codes
+        .map(|code| parameter(code.split_once('E')?.0.parse().ok()?))
+        .collect()
+}
+
+fn parameter(code: u64) -> Option<ParamType> {
+    const POINTER: u64 = 0x10;
+    const CONST: u64 = 0x20;
+    let (element_size, size) = ((code >> 8 & 0xff) as usize, (code >> 16) as usize);
+    let scalar = match code & 0xf {
+        1 => Some(ScalarType::Bool),
+        2 => ScalarType::integer(true, element_size),
+        3 => ScalarType::integer(false, element_size),
+        4 if element_size == 4 => Some(ScalarType::F32),
+        4 => Some(ScalarType::F64),
+        5 => Some(ScalarType::F16),
+        6 => Some(ScalarType::Bf16),
+        _ => None,
+    };
+    let value = match (scalar, code & 0xf) {
+        _ if size == 0 => None,
+        (Some(scalar), _) if size == scalar.size() => Some(ValueType::Scalar(scalar)),
+        (Some(scalar), _) => Some(ValueType::Vector(scalar, size / scalar.size())),
+        (None, 7) => Some(ValueType::Integer(size)),
+        (None, 8) => Some(ValueType::Pointer),
+        (None, _) => Some(ValueType::Struct(size)),
+    };
+    if code & POINTER == 0 {
+        return value.map(ParamType::Value);
+    }
+    Some(ParamType::Pointer {
+        to: value,
+        mutable: code & CONST == 0,
+    })
+}

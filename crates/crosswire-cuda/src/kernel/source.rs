@@ -1,0 +1,97 @@
+//! Finds kernels' declarations in CUDA C text, so that messages can quote them.
+//!
+//! This does not preprocess, so it may find nothing; the types come from the compiler.
+
+/// A `__global__` function's name and its parameters as written.
+pub(super) struct Declaration {
+    pub name: String,
+    pub parameters: Vec<String>,
+}
+
+/// Replaces comments and string literals with a space. PTX writes both as C does.
+pub(super) fn without_comments(mut text: &str) -> String {
+    let mut plain = String::with_capacity(text.len());
+    while let Some(start) = text.find(['/', '"']) {
+        plain += &text[..start];
+        text = &text[start..];
+        let line_end = || text.find('\n').unwrap_or(text.len());
+        let skipped = if text.starts_with("//") {
+            line_end()
+        } else if let Some(comment) = text.strip_prefix("/*") {
+            comment.find("*/").map_or(text.len(), |end| end + 4)
+        } else if let Some(string) = text.strip_prefix('"') {
+            string.find(['"', '\n']).map_or(text.len(), |end| end + 2)
+        } else {
+            0
+        };
+        plain.push(if skipped == 0 { '/' } else { ' ' });
+        text = &text[skipped.max(1)..];
+    }
+    plain + text
+}
+
+fn last_word(text: &str) -> &str {
+    let mut words = text
+        .trim_end()
+        .rsplit(|c: char| !c.is_alphanumeric() && c != '_');
+    words.next().unwrap_or_default()
+}
+
+/// Splits the text after a `(` at its outermost commas, and returns what follows the `)`.
+fn split_list(text: &str) -> Option<(Vec<String>, &str)> {
+    let (mut items, mut start, mut round, mut angle) = (Vec::new(), 0, 0, 0usize);
+    for (at, c) in text.char_indices() {
+        match c {
+            ')' | ',' if round == 0 && (c == ')' || angle == 0) => {
+                let words = text[start..at]
+                    .split_whitespace()
+                    .filter(|w| *w != "__restrict__");
+                items.push(words.collect::<Vec<_>>().join(" "));
+                start = at + 1;
+                if c == ')' {
+                    items.retain(|item| !item.is_empty() && item != "void");
+                    return Some((items, &text[start..]));
+                }
+            }
+            '(' => round += 1,
+            ')' => round -= 1,
+            '<' => angle += 1,
+            '>' => angle = angle.saturating_sub(1),
+            _ => {}
+        }
+    }
+    None
+}
+
+fn declaration(mut text: &str) -> Option<Declaration> {
+    loop {
+        let (before, list) = text.split_once('(')?;
+        let (parameters, rest) = split_list(list)?;
+        let name = last_word(before.split('<').next()?);
+        // Attributes such as `__launch_bounds__(256)` may come before the name.
+        if !(name.starts_with("__") && name.ends_with("__")) {
+            return Some(Declaration {
+                name: name.into(),
+                parameters,
+            });
+        }
+        text = rest;
+    }
+}
+
+pub(super) fn declarations(source: &str) -> Vec<Declaration> {
+    let text = without_comments(source);
+    let heads = text
+        .split("__global__")
+        .skip(1)
+        .filter_map(|rest| rest.split(['{', ';']).next());
+    heads
+        .filter_map(declaration)
+        .filter(|found| !found.name.is_empty())
+        .collect()
+}
+
+/// `norm` for `layers::norm<float>`.
+pub(super) fn base_name(entry: &str) -> &str {
+    last_word(entry.split('<').next().unwrap_or_default())
+}

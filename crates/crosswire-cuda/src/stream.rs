@@ -1,0 +1,136 @@
+//! Streams, and the copies and fills that they run.
+
+use std::ffi::c_void;
+use std::sync::Arc;
+
+use cudarc::driver::CudaStream;
+
+use crate::abi::Handle;
+use crate::context::drop_in_context;
+use crate::driver::{self, from_cudarc, is_done};
+use crate::{Context, Event, Result};
+
+/// A stream that does not synchronise with the default stream.
+#[derive(Debug)]
+pub struct Stream {
+    pub(crate) handle: Handle,
+    // cudarc owns the handle, so that a `CudaSlice` which outlives this keeps its stream.
+    cudarc: Option<Arc<CudaStream>>,
+    context: Context,
+}
+
+impl Stream {
+    /// Creates a stream.
+    pub fn new(context: &Context) -> Result<Self> {
+        let _current = context.enter()?;
+        // cudarc would report here an error that one of its destructors met earlier.
+        let _ = context.cudarc().check_err();
+        let stream = context
+            .cudarc()
+            .new_stream()
+            .map_err(from_cudarc("cuStreamCreate"))?;
+        Ok(Stream {
+            handle: stream.cu_stream() as Handle,
+            cudarc: Some(stream),
+            context: context.clone(),
+        })
+    }
+
+    /// The `CUstream`, which is also a `cudaStream_t`.
+    pub fn raw(&self) -> *mut c_void {
+        self.handle as *mut c_void
+    }
+
+    /// The context that it belongs to.
+    pub fn context(&self) -> &Context {
+        &self.context
+    }
+
+    /// The same stream for cudarc's libraries.
+    ///
+    /// Per-slice event tracking is off: order a slice's use on two streams yourself. cudarc leaves
+    /// its context current, so call it under [`Context::enter`].
+    #[cfg(feature = "cudarc-0_19")]
+    pub fn cudarc(&self) -> &Arc<CudaStream> {
+        self.cudarc.as_ref().expect("only `drop` takes it")
+    }
+
+    fn run(&self, call: impl FnOnce(Handle) -> Result<()>) -> Result<()> {
+        let _current = self.context.enter()?;
+        call(self.handle)
+    }
+
+    /// Fails if the context has been lost, without waiting. Like any query, it breaks a capture
+    /// that is under way on this stream; a lost context shows on an idle stream just as well.
+    pub fn check(&self) -> Result<()> {
+        self.is_idle().map(drop)
+    }
+
+    /// Whether all its work has finished.
+    pub fn is_idle(&self) -> Result<bool> {
+        // SAFETY: the stream is alive.
+        is_done(self.run(|stream| unsafe { driver::cuStreamQuery(stream) }))
+    }
+
+    /// Blocks until all its work has finished.
+    pub fn synchronize(&self) -> Result<()> {
+        // SAFETY: the stream is alive.
+        self.run(|stream| unsafe { driver::cuStreamSynchronize(stream) })
+    }
+
+    /// Makes `event` stand for the work queued so far.
+    pub fn record(&self, event: &Event) -> Result<()> {
+        let _current = self.context.enter_with(event.context(), "event")?;
+        // SAFETY: the stream is alive and in the event's context.
+        unsafe { event.record_raw(self.raw()) }
+    }
+
+    /// Makes later work wait for what `event` stands for now.
+    pub fn wait_event(&self, event: &Event) -> Result<()> {
+        // SAFETY: both are alive, and a wait may cross contexts.
+        self.run(|stream| unsafe { driver::cuStreamWaitEvent(stream, event.raw() as Handle, 0) })
+    }
+
+    /// Queues a copy between device addresses.
+    ///
+    /// # Safety
+    /// Both ranges stay valid until the copy has run, and do not overlap.
+    pub unsafe fn copy(&self, to: u64, from: u64, bytes: usize) -> Result<()> {
+        // SAFETY: the caller vouches for the ranges.
+        self.run(|stream| unsafe { driver::cuMemcpyDtoDAsync_v2(to, from, bytes, stream) })
+    }
+
+    /// Queues a copy from the host.
+    ///
+    /// # Safety
+    /// The destination stays valid until the copy has run. So does `from`, if it is pinned or the
+    /// stream is being captured; otherwise it has been read when this returns.
+    pub unsafe fn copy_from_host(&self, to: u64, from: &[u8]) -> Result<()> {
+        // SAFETY: the caller vouches for the ranges.
+        self.run(|s| unsafe { driver::cuMemcpyHtoDAsync_v2(to, from.as_ptr(), from.len(), s) })
+    }
+
+    /// Queues a copy to the host. Unless `to` is pinned, this may block until it has run.
+    ///
+    /// # Safety
+    /// Both ranges stay valid, and `to` untouched, until the copy has run.
+    pub unsafe fn copy_to_host(&self, to: &mut [u8], from: u64) -> Result<()> {
+        // SAFETY: the caller vouches for the ranges.
+        self.run(|s| unsafe { driver::cuMemcpyDtoHAsync_v2(to.as_mut_ptr(), from, to.len(), s) })
+    }
+
+    /// Queues a fill with one byte.
+    ///
+    /// # Safety
+    /// The range stays valid until the fill has run.
+    pub unsafe fn memset(&self, to: u64, value: u8, bytes: usize) -> Result<()> {
+        // SAFETY: the caller vouches for the range.
+        self.run(|stream| unsafe { driver::cuMemsetD8Async(to, value, bytes, stream) })
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        drop_in_context(self.context.raw() as Handle, self.cudarc.take());
+    }
+}
