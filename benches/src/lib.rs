@@ -3,7 +3,10 @@
 //! A benchmark is a module with a function that sets both sides up and hands them to
 //! [`Bench::compare`], and a line in [`BENCHMARKS`].
 
+pub mod baselines;
 mod harness;
+pub mod programs;
+pub mod raw;
 mod results;
 
 pub use harness::{Bench, Benchmark, Ratio, median_of, timed};

@@ -1,0 +1,12 @@
+//! Each benchmark's work as a careful programmer writes it by hand: command buffers recorded once,
+//! exported timelines, the steps in program order, and no host wait but for a result.
+
+mod chains;
+mod handoff;
+mod launches;
+mod stream;
+
+pub use chains::Chains;
+pub use handoff::Handoff;
+pub use launches::Launches;
+pub use stream::{Layers, Streaming};

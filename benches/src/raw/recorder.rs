@@ -1,0 +1,104 @@
+//! The commands that the baselines record.
+
+use ash::vk::{self, AccessFlags2 as Access, PipelineStageFlags2 as Stage};
+use vulkano::VulkanObject;
+use vulkano::pipeline::Pipeline;
+
+use super::{Buffer, Readback, Shader, Vulkan};
+
+/// A stage and what it does to memory.
+type Scope = (Stage, Access);
+
+const NOTHING: Scope = (Stage::NONE, Access::NONE);
+const SHADER: Scope = (
+    Stage::COMPUTE_SHADER,
+    Access::from_raw(Access::SHADER_STORAGE_READ.as_raw() | Access::SHADER_STORAGE_WRITE.as_raw()),
+);
+const IGNORED: [u32; 2] = [vk::QUEUE_FAMILY_IGNORED; 2];
+
+/// A command buffer that is being recorded.
+pub struct Recorder<'a> {
+    pub(super) vulkan: &'a Vulkan,
+    pub(super) commands: vk::CommandBuffer,
+}
+
+impl Recorder<'_> {
+    fn barrier(&self, buffer: vk::Buffer, before: Scope, after: Scope, families: [u32; 2]) {
+        let barrier = [vk::BufferMemoryBarrier2::default()
+            .buffer(buffer)
+            .size(vk::WHOLE_SIZE)
+            .src_stage_mask(before.0)
+            .src_access_mask(before.1)
+            .dst_stage_mask(after.0)
+            .dst_access_mask(after.1)
+            .src_queue_family_index(families[0])
+            .dst_queue_family_index(families[1])];
+        let info = vk::DependencyInfo::default().buffer_memory_barriers(&barrier);
+        // SAFETY: the command buffer is recording, and the device keeps its buffers.
+        unsafe {
+            self.vulkan
+                .calls()
+                .cmd_pipeline_barrier2(self.commands, &info)
+        }
+    }
+
+    /// Takes `buffer` from CUDA, for a shader.
+    pub fn acquire(&self, buffer: &Buffer) {
+        let families = [vk::QUEUE_FAMILY_EXTERNAL, self.vulkan.family()];
+        self.barrier(buffer.0.handle(), NOTHING, SHADER, families);
+    }
+
+    /// Gives `buffer` to CUDA, after a shader.
+    pub fn release(&self, buffer: &Buffer) {
+        let families = [self.vulkan.family(), vk::QUEUE_FAMILY_EXTERNAL];
+        self.barrier(buffer.0.handle(), SHADER, NOTHING, families);
+    }
+
+    /// Runs `groups` workgroups of `shader` on `buffer`.
+    ///
+    /// # Safety
+    /// The shader stays within the buffer.
+    pub unsafe fn dispatch(&self, shader: &Shader, buffer: &Buffer, groups: u32) {
+        let (calls, compute) = (self.vulkan.calls(), vk::PipelineBindPoint::COMPUTE);
+        let whole = [vk::DescriptorBufferInfo::default()
+            .buffer(buffer.0.handle())
+            .range(vk::WHOLE_SIZE)];
+        let write = vk::WriteDescriptorSet::default()
+            .descriptor_type(vk::DescriptorType::STORAGE_BUFFER)
+            .buffer_info(&whole);
+        let push = self
+            .vulkan
+            .device
+            .fns()
+            .khr_push_descriptor
+            .cmd_push_descriptor_set_khr;
+        // SAFETY: the caller's promise, and the layout's one set is pushed and has this binding.
+        unsafe {
+            calls.cmd_bind_pipeline(self.commands, compute, shader.0.handle());
+            push(
+                self.commands,
+                compute,
+                shader.0.layout().handle(),
+                0,
+                1,
+                &write,
+            );
+            calls.cmd_dispatch(self.commands, groups, 1, 1);
+        }
+    }
+
+    /// Copies what a shader left in `buffer` to where the host reads it.
+    pub fn read_back(&self, buffer: &Buffer, readback: &Readback) {
+        let (from, to) = (buffer.0.handle(), readback.0.buffer().handle());
+        let region = vk::BufferCopy::default().size(buffer.0.size().min(readback.0.size()));
+        self.barrier(from, SHADER, (Stage::COPY, Access::TRANSFER_READ), IGNORED);
+        // SAFETY: the region lies within both buffers, which have the transfer usages.
+        unsafe {
+            self.vulkan
+                .calls()
+                .cmd_copy_buffer(self.commands, from, to, &[region])
+        };
+        let host = (Stage::HOST, Access::HOST_READ);
+        self.barrier(to, (Stage::COPY, Access::TRANSFER_WRITE), host, IGNORED);
+    }
+}
