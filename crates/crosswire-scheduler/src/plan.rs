@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
-use crate::graph::{Access, Lane, Mode, Resource, ResourceId, Space, StepId, index_type};
+use smallvec::SmallVec;
+
+use crate::graph::{Access, Lane, Lifetime, Mode, Resource, ResourceId, Space, StepId, index_type};
 
 index_type! {
     /// A position in [`Plan::batches`].
@@ -19,8 +21,8 @@ pub struct Plan {
     pub steps: Vec<PlacedStep>,
     /// The stages, in the order of their batches.
     pub stages: Vec<Stage>,
-    /// The graph's resources.
-    pub resources: Vec<Resource>,
+    /// What printing and issuing need of the graph's resources.
+    pub(crate) resources: Resources,
     /// The memory that one run allocates.
     pub blocks: Vec<Block>,
     /// For each resource, the block at whose start it lies. Images and shared resources have none.
@@ -46,6 +48,55 @@ impl Plan {
     }
 }
 
+/// A copy of a graph's resources, with their labels end to end in one string.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Resources {
+    pub list: Vec<Described>,
+    labels: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Described {
+    pub bytes: u64,
+    pub lifetime: Lifetime,
+    pub space: Space,
+    label_end: usize,
+}
+
+impl Resources {
+    pub fn new(resources: &[Resource]) -> Self {
+        let mut labels = String::with_capacity(resources.iter().map(|r| r.label.len()).sum());
+        let list = resources.iter().map(
+            |&Resource {
+                 ref label,
+                 bytes,
+                 lifetime,
+                 space,
+                 ..
+             }| {
+                labels.push_str(label);
+                Described {
+                    bytes,
+                    lifetime,
+                    space,
+                    label_end: labels.len(),
+                }
+            },
+        );
+        Self {
+            list: list.collect(),
+            labels,
+        }
+    }
+
+    pub fn label(&self, index: usize) -> &str {
+        let start = index
+            .checked_sub(1)
+            .map_or(0, |last| self.list[last].label_end);
+        &self.labels[start..self.list[index].label_end]
+    }
+}
+
 /// Steps on one lane that wait for the same gates, host steps, transfers and earlier runs.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -57,7 +108,7 @@ pub struct Batch {
     /// What it does. On a Vulkan queue the executor puts a full barrier before these.
     pub ops: Vec<Op>,
     /// The earlier batches that it waits for, in ascending order.
-    pub waits: Vec<BatchId>,
+    pub waits: SmallVec<[BatchId; 4]>,
     /// Whether its one step is a gate.
     pub gate: bool,
 }

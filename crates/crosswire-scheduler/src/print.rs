@@ -61,15 +61,16 @@ impl Plan {
         });
         let resources = self
             .resources
+            .list
             .iter()
-            .zip(&self.block_of)
-            .map(|(resource, block)| {
+            .enumerate()
+            .map(|(index, resource)| {
                 json!({
-                    "label": resource.label,
+                    "label": self.resources.label(index),
                     "bytes": resource.bytes,
                     "lifetime": name(resource.lifetime),
                     "space": name(resource.space),
-                    "block": block,
+                    "block": self.block_of[index],
                 })
             });
         let blocks = self
@@ -138,7 +139,7 @@ impl Plan {
         let transfer = |verb: &str, access: &Access| {
             format!(
                 "{verb} {:?} {:?}",
-                self.resources[access.resource.index()].label,
+                self.resources.label(access.resource.index()),
                 access.range
             )
         };

@@ -42,6 +42,7 @@ impl Program {
         let on_host = |batch: BatchId| plan.batches[batch.index()].lane == Lane::Host;
         let mut host_uses: Vec<bool> = plan
             .resources
+            .list
             .iter()
             .map(|r| r.space == Space::Host)
             .collect();
@@ -89,7 +90,7 @@ fn shared_uses(plan: &Plan, boundaries: &[Boundary]) -> Vec<SharedUse> {
             .partition_point(|&shared| shared < boundary.resource),
         range: boundary.range.clone(),
         mode: boundary.mode,
-        persistent: plan.resources[boundary.resource.index()].lifetime == Lifetime::Persistent,
+        persistent: plan.resources.list[boundary.resource.index()].lifetime == Lifetime::Persistent,
     };
     let identity = |u: &SharedUse| (!u.mode.writes(), u.batch, u.key, u.range.start, u.range.end);
     let mut uses: Vec<SharedUse> = boundaries.iter().map(index).collect();

@@ -88,8 +88,7 @@ fn cuts(graph: &Graph, hazards: &Hazards, placement: &Placement) -> Vec<bool> {
             cuts[earlier.index()] = true;
         }
         for access in step.accesses.iter().filter(|access| access.mode.writes()) {
-            let resource = access.resource.index();
-            refilled[resource] = graph.resources[resource].lifetime.is_shared();
+            refilled[access.resource.index()] = true;
         }
     }
     for exit in hazards
@@ -156,11 +155,9 @@ fn stages(hazards: &Hazards, placement: &Placement, cuts: &[bool]) -> Lists<Step
 /// Each step's class over all kinds of blocker.
 fn full_classes(graph: &Graph, hazards: &Hazards, placement: &Placement) -> Vec<Class> {
     let entries = hazards.entries.iter().zip(0u32..);
-    let shared =
-        entries.filter(|(entry, _)| graph.resources[entry.resource.index()].lifetime.is_shared());
     let entries = Lists::grouped(
         graph.steps.len(),
-        shared.map(|(entry, at)| (entry.step.index(), at)),
+        entries.map(|(entry, at)| (entry.step.index(), at)),
     );
 
     let mut sets = Classes::new();

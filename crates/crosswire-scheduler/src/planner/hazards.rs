@@ -15,10 +15,14 @@ use crate::plan::Boundary;
 pub(super) struct Hazards {
     /// For each step, the earlier steps that it follows. One may be listed more than once.
     pub dependencies: Lists<StepId>,
-    /// The parts of accesses that no write precedes, for all resources, sorted by resource.
+    /// The parts of accesses to shared resources that no write precedes.
     pub entries: Vec<Boundary>,
-    /// The parts of accesses that no write follows, likewise.
+    /// Likewise, those that no write follows.
     pub exits: Vec<Boundary>,
+    /// For each resource of a run's own, the steps with an access that no write precedes.
+    pub firsts: Lists<StepId>,
+    /// Likewise, those with an access that no write follows.
+    pub lasts: Lists<StepId>,
 }
 
 pub(super) fn find(graph: &Graph) -> Result<Hazards, PlanError> {
@@ -33,8 +37,10 @@ pub(super) fn find(graph: &Graph) -> Result<Hazards, PlanError> {
         pairs: Vec::new(),
         entries: Vec::new(),
         exits: Vec::new(),
+        ends: Vec::new(),
+        found: 0,
     };
-    let mut uses = Vec::new();
+    let mut uses = Vec::with_capacity(2 * graph.steps.len());
     for step in (0..graph.steps.len() as u32).map(StepId) {
         sweep.declare(step, &mut uses)?;
     }
@@ -43,13 +49,15 @@ pub(super) fn find(graph: &Graph) -> Result<Hazards, PlanError> {
         .zip(0u32..)
         .map(|(used, at)| (used.resource.index(), at));
     let by_resource = Lists::grouped(graph.resources.len(), positions);
+    let (mut firsts, mut lasts) = (Lists::new(), Lists::new());
     for resource in 0..by_resource.len() {
         let uses = by_resource[resource].iter().map(|&at| &uses[at as usize]);
-        sweep.writers.clear();
         uses.clone().try_for_each(|used| sweep.forwards(used))?;
-        sweep.writers.clear();
+        sweep.turn(&mut firsts);
         uses.rev().try_for_each(|used| sweep.backwards(used))?;
+        sweep.turn(&mut lasts);
     }
+    drop(uses);
     let pairs = sweep
         .pairs
         .iter()
@@ -58,6 +66,8 @@ pub(super) fn find(graph: &Graph) -> Result<Hazards, PlanError> {
         dependencies: Lists::grouped(graph.steps.len(), pairs),
         entries: sweep.entries,
         exits: sweep.exits,
+        firsts,
+        lasts,
     })
 }
 
@@ -68,6 +78,10 @@ struct Sweep<'a> {
     pairs: Vec<(StepId, StepId)>,
     entries: Vec<Boundary>,
     exits: Vec<Boundary>,
+    /// The steps that met no writer in this sweep of a run's own resource.
+    ends: Vec<StepId>,
+    /// How many of those all earlier sweeps found.
+    found: usize,
 }
 
 impl Sweep<'_> {
@@ -132,23 +146,34 @@ impl Sweep<'_> {
                         range,
                     });
                 }
-                None => self.entries.push(Boundary { range, ..*used }),
+                None if lifetime.is_shared() => self.entries.push(Boundary { range, ..*used }),
+                None => self.ends.push(used.step),
             }
         }
         self.record(used)
     }
 
     fn backwards(&mut self, used: &Boundary) -> Result<(), PlanError> {
+        let lifetime = self.graph.resources[used.resource.index()].lifetime;
         for (range, writer) in self.writers.parts(used.range.clone()) {
             match writer {
                 Some(&writer) if writer == used.step => return Err(self.overlap(used, range)),
                 // The forward sweep has ordered the writes.
                 Some(_) if used.mode.writes() => {}
                 Some(&writer) => self.pairs.push((used.step, writer)),
-                None => self.exits.push(Boundary { range, ..*used }),
+                None if lifetime.is_shared() => self.exits.push(Boundary { range, ..*used }),
+                None => self.ends.push(used.step),
             }
         }
         self.record(used)
+    }
+
+    /// Ends a sweep.
+    fn turn(&mut self, ends: &mut Lists<StepId>) {
+        ends.push(&self.ends);
+        self.found += self.ends.len();
+        self.ends.clear();
+        self.writers.clear();
     }
 
     fn record(&mut self, used: &Boundary) -> Result<(), PlanError> {
@@ -159,7 +184,8 @@ impl Sweep<'_> {
     }
 
     fn check_size(&self, step: StepId) -> Result<(), PlanError> {
-        if self.pairs.len() + self.entries.len() + self.exits.len() > MAX_DEPENDENCIES {
+        let ends = self.entries.len() + self.exits.len() + self.ends.len() + self.found;
+        if self.pairs.len() + ends > MAX_DEPENDENCIES {
             let step = self.graph.steps[step.index()].label.clone();
             return Err(PlanError::TooManyDependencies { step });
         }

@@ -5,9 +5,9 @@ use std::collections::VecDeque;
 use super::batches::{Layout, Spot};
 use super::edges::{Ancestors, WINDOW};
 use super::hazards::Hazards;
-use crate::graph::{Graph, Lifetime, Space, Work};
+use crate::graph::{Graph, Lifetime, Resource, Space, StepId, Work};
 use crate::lists::Lists;
-use crate::plan::{BatchId, Block, Boundary};
+use crate::plan::{BatchId, Block};
 
 /// How many free blocks are tried from each end of the free list.
 const CANDIDATES: usize = 8;
@@ -76,8 +76,8 @@ fn reuse(
     memory: &mut Memory,
 ) {
     let movable = movable(graph);
-    let firsts = users(&hazards.entries, layout, &movable, Ord::min);
-    let lasts = users(&hazards.exits, layout, &movable, Ord::max);
+    let firsts = users(&hazards.firsts, layout, &movable, Ord::min);
+    let lasts = users(&hazards.lasts, layout, &movable, Ord::max);
     // An event is a level, whether it is a death, and a resource.
     let events = (0..movable.len()).flat_map(|resource| {
         let dies = graph.resources[resource].lifetime == Lifetime::Transient;
@@ -136,8 +136,7 @@ fn reuse(
 /// The buffers that only this run's steps use. A gate's opener, like foreign CUDA code, may use a
 /// buffer at any time.
 fn movable(graph: &Graph) -> Vec<bool> {
-    let own =
-        |r: &crate::Resource| !r.lifetime.is_shared() && r.space != Space::Image && !r.foreign;
+    let own = |r: &Resource| !r.lifetime.is_shared() && r.space != Space::Image && !r.foreign;
     let mut movable: Vec<bool> = graph.resources.iter().map(own).collect();
     let gates = graph
         .steps
@@ -149,20 +148,23 @@ fn movable(graph: &Graph) -> Vec<bool> {
     movable
 }
 
-/// For each resource, the places of its `uses` in order, with one picked from each batch.
+/// For each resource, the places of its `steps` in order, with one picked from each batch.
 fn users(
-    uses: &[Boundary],
+    steps: &Lists<StepId>,
     layout: &Layout,
     movable: &[bool],
     pick: fn(Spot, Spot) -> Spot,
 ) -> Lists<Spot> {
     let mut lists = Lists::new();
-    let mut uses = uses.iter().peekable();
     let mut spots = Vec::new();
     for (resource, &movable) in movable.iter().enumerate() {
         spots.clear();
-        while let Some(used) = uses.next_if(|used| used.resource.index() == resource) {
-            spots.extend(movable.then(|| layout.spots[used.step.index()]));
+        if movable {
+            spots.extend(
+                steps[resource]
+                    .iter()
+                    .map(|step| layout.spots[step.index()]),
+            );
         }
         spots.sort_unstable();
         spots.dedup_by(|next, kept| {

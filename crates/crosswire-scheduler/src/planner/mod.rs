@@ -10,7 +10,7 @@ mod placement;
 
 use crate::error::PlanError;
 use crate::graph::{Graph, Options, ResourceId};
-use crate::plan::{Batch, BatchId, Boundary, PlacedStep, Plan, Stage};
+use crate::plan::{Batch, BatchId, PlacedStep, Plan, Resources, Stage};
 
 /// Plans a graph, in time and memory close to linear in its steps and dependencies.
 pub fn plan(graph: &Graph, options: &Options) -> Result<Plan, PlanError> {
@@ -20,6 +20,9 @@ pub fn plan(graph: &Graph, options: &Options) -> Result<Plan, PlanError> {
     let waits = edges::reduce(&layout, &hazards.dependencies);
     let mut memory = memory::assign(graph, &hazards, &layout, &waits, options.alias);
     let external = commands::external(graph, &placement.lanes, &mut memory);
+
+    // The plan is the largest part, so it is built in the memory that the hazards leave.
+    drop((hazards.dependencies, hazards.firsts, hazards.lasts));
 
     let mut stages: Vec<Stage> = Vec::with_capacity(layout.stage_count);
     let mut batches = Vec::with_capacity(layout.members.len());
@@ -38,7 +41,7 @@ pub fn plan(graph: &Graph, options: &Options) -> Result<Plan, PlanError> {
             lane,
             stage,
             ops: commands::record(graph, lane, members, &layout.spots, &external),
-            waits: waits[index].to_vec(),
+            waits: waits[index].into(),
             gate: placement.kinds[members[0].index()] == placement::Kind::Gate,
         });
     }
@@ -54,24 +57,19 @@ pub fn plan(graph: &Graph, options: &Options) -> Result<Plan, PlanError> {
             why: placement::why(&step.work, placement.lanes[index], options),
         });
     let is_shared = |id: &ResourceId| graph.resources[id.index()].lifetime.is_shared();
-    let shared = |mut uses: Vec<Boundary>| {
-        uses.retain(|used| is_shared(&used.resource));
-        uses.shrink_to_fit();
-        uses
-    };
     Ok(Plan {
         batches,
         steps: steps.collect(),
         stages,
-        resources: graph.resources.clone(),
+        resources: Resources::new(&graph.resources),
         blocks: memory.blocks,
         block_of: memory.block_of,
         shared: (0..graph.resources.len() as u32)
             .map(ResourceId)
             .filter(is_shared)
             .collect(),
-        entries: shared(hazards.entries),
-        exits: shared(hazards.exits),
+        entries: hazards.entries,
+        exits: hazards.exits,
         crossings: placement.crossings,
         group_runs: options.group_runs,
     })

@@ -2,11 +2,17 @@
 
 use super::buckets::Buckets;
 use super::conflicts::{Conflicts, Constraint, Reason};
+use super::structure::Seat;
 use super::{Subject, Violation, require};
-use crate::graph::{Lifetime, ResourceId, Space};
+use crate::graph::{Lifetime, ResourceId, Space, StepId};
 
-pub(super) fn check(subject: Subject, conflicts: &mut Conflicts) -> Result<(), Violation> {
+pub(super) fn check(
+    subject: Subject,
+    seats: &[Seat],
+    conflicts: &mut Conflicts,
+) -> Result<(), Violation> {
     let Subject { graph, plan } = subject;
+    let seated = |step: &StepId| (seats[step.index()], *step);
     let mut tenants = Buckets::new(plan.blocks.len());
     for (index, (resource, block)) in graph.resources.iter().zip(&plan.block_of).enumerate() {
         let label = &resource.label;
@@ -22,20 +28,23 @@ pub(super) fn check(subject: Subject, conflicts: &mut Conflicts) -> Result<(), V
         let fits =
             plan.blocks[at].space == resource.space && plan.blocks[at].bytes >= resource.bytes;
         require!(fits, Aliasing, "{label:?} does not fit its block");
-        tenants.add(
-            at,
-            (
-                conflicts.firsts.get(index).min().copied(),
-                ResourceId(index as u32),
-            ),
-        );
+        tenants.add(at, ResourceId(index as u32));
     }
 
     let (mut turns, mut lasts, mut firsts) = (Vec::new(), Vec::new(), Vec::new());
     for block in 0..plan.blocks.len() {
         // The plan's order is one allowed order, so it is the only one that the buffers can take.
         turns.clear();
-        turns.extend(tenants.get(block).copied());
+        turns.extend(tenants.get(block).map(|&id| {
+            (
+                conflicts
+                    .firsts
+                    .get(id.index())
+                    .map(|step| seats[step.index()])
+                    .min(),
+                id,
+            )
+        }));
         turns.sort_unstable();
         for pair in turns.windows(2) {
             let (old, new) = (pair[0].1, pair[1].1);
@@ -51,11 +60,11 @@ pub(super) fn check(subject: Subject, conflicts: &mut Conflicts) -> Result<(), V
 
             // Within a batch, the highest rank speaks for the last uses and the lowest for the first.
             lasts.clear();
-            lasts.extend(conflicts.lasts.get(old.index()).copied());
+            lasts.extend(conflicts.lasts.get(old.index()).map(seated));
             lasts.sort_unstable_by(|a, b| b.cmp(a));
             lasts.dedup_by_key(|(seat, _)| seat.batch);
             firsts.clear();
-            firsts.extend(conflicts.firsts.get(new.index()).copied());
+            firsts.extend(conflicts.firsts.get(new.index()).map(seated));
             firsts.sort_unstable();
             firsts.dedup_by_key(|(seat, _)| seat.batch);
             for &(_, later) in &firsts {

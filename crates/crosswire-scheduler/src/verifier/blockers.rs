@@ -42,6 +42,9 @@ pub(super) fn check(
     constraints: &Buckets<Constraint>,
 ) -> Result<(), Violation> {
     let plan = subject.plan;
+    if plan.entries.is_empty() && plan.stages.iter().all(|stage| stage.lane != Lane::Host) {
+        return Ok(());
+    }
     let mut count = 0;
     let mut new_blocker = || {
         count += 1;

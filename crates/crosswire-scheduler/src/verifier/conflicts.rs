@@ -8,7 +8,7 @@ use std::ops::Range;
 use rangemap::RangeMap;
 
 use super::buckets::Buckets;
-use super::structure::Seat;
+use super::declared::{Declared, Use};
 use super::{Subject, Violation, require};
 use crate::graph::{Lifetime, Mode, ResourceId, StepId};
 use crate::plan::Boundary;
@@ -32,47 +32,41 @@ pub(super) struct Conflicts {
     /// Filed under the later step.
     pub constraints: Buckets<Constraint>,
     /// For each resource of a run's own, the uses that no write precedes.
-    pub firsts: Buckets<(Seat, StepId)>,
+    pub firsts: Buckets<StepId>,
     /// Likewise, the uses that no write follows.
-    pub lasts: Buckets<(Seat, StepId)>,
+    pub lasts: Buckets<StepId>,
 }
 
-type Use = (StepId, Range<u64>, Mode);
 type Crossing = (ResourceId, StepId, u64, u64, Mode);
 
-pub(super) fn derive(subject: Subject, seats: &[Seat]) -> Result<Conflicts, Violation> {
+pub(super) fn derive(subject: Subject, declared: Declared) -> Result<Conflicts, Violation> {
     let graph = subject.graph;
     let mut conflicts = Conflicts {
         constraints: Buckets::new(graph.steps.len()),
         firsts: Buckets::new(graph.resources.len()),
         lasts: Buckets::new(graph.resources.len()),
     };
-    let mut by_resource = Buckets::<Use>::new(graph.resources.len());
-    for (step, id) in graph.steps.iter().zip((0..).map(StepId)) {
-        for &earlier in &step.after {
-            conflicts.constraints.add(
-                id.index(),
-                Constraint {
-                    earlier,
-                    reason: Reason::After,
-                },
-            );
-        }
-        for access in step
-            .accesses
-            .iter()
-            .filter(|access| !access.range.is_empty())
-        {
-            by_resource.add(
-                access.resource.index(),
-                (id, access.range.clone(), access.mode),
-            );
-        }
+    for (earlier, later) in declared.afters {
+        conflicts.constraints.add(
+            later.index(),
+            Constraint {
+                earlier,
+                reason: Reason::After,
+            },
+        );
     }
+    let mut by_resource: Vec<_> = declared
+        .uses
+        .iter()
+        .map(|used| used.resource)
+        .zip(0u32..)
+        .collect();
+    by_resource.sort_by_key(|&(resource, _)| resource);
 
     let (mut entries, mut exits) = (Vec::<Crossing>::new(), Vec::<Crossing>::new());
-    let mut uses = Vec::new();
-    for (resource, id) in graph.resources.iter().zip((0..).map(ResourceId)) {
+    for group in by_resource.chunk_by(|a, b| a.0 == b.0) {
+        let id = group[0].0;
+        let resource = &graph.resources[id.index()];
         let Conflicts {
             constraints,
             firsts,
@@ -82,35 +76,31 @@ pub(super) fn derive(subject: Subject, seats: &[Seat]) -> Result<Conflicts, Viol
         let unordered =
             |across: &mut Vec<Crossing>, own: &mut Buckets<_>, used: &Use, gap: Range<u64>| {
                 if resource.lifetime.is_shared() {
-                    across.push((id, used.0, gap.start, gap.end, used.2));
+                    across.push((id, used.step, gap.start, gap.end, used.access.mode));
                 } else {
-                    own.add(id.index(), (seats[used.0.index()], used.0));
+                    own.add(id.index(), used.step);
                 }
             };
-        uses.clear();
-        uses.extend(by_resource.get(id.index()));
-        nearest_writers(uses.iter().copied(), |used, next| match next {
-            Ok(_) if used.2.writes() => {}
+        let uses = group.iter().map(|&(_, at)| &declared.uses[at as usize]);
+        nearest_writers(uses.clone().rev(), |used, next| match next {
+            Ok(_) if used.access.mode.writes() => {}
             Ok(next) => constraints.add(
                 next.index(),
                 Constraint {
-                    earlier: used.0,
+                    earlier: used.step,
                     reason,
                 },
             ),
             Err(gap) => unordered(&mut exits, lasts, used, gap),
         });
         let mut defined = true;
-        nearest_writers(
-            uses.iter().copied().rev(),
-            |used, previous| match previous {
-                Ok(earlier) => constraints.add(used.0.index(), Constraint { earlier, reason }),
-                Err(gap) => {
-                    defined &= !used.2.reads() || resource.lifetime == Lifetime::Persistent;
-                    unordered(&mut entries, firsts, used, gap);
-                }
-            },
-        );
+        nearest_writers(uses, |used, previous| match previous {
+            Ok(earlier) => constraints.add(used.step.index(), Constraint { earlier, reason }),
+            Err(gap) => {
+                defined &= !used.access.mode.reads() || resource.lifetime == Lifetime::Persistent;
+                unordered(&mut entries, firsts, used, gap);
+            }
+        });
         require!(
             defined,
             Hazard,
@@ -125,11 +115,12 @@ pub(super) fn derive(subject: Subject, seats: &[Seat]) -> Result<Conflicts, Viol
 
 /// Tells each use the latest writers of its bytes among those before it, and the gaps with none.
 fn nearest_writers<'a>(
-    uses: impl Iterator<Item = &'a Use>,
+    uses: impl Iterator<Item = &'a Use<'a>>,
     mut tell: impl FnMut(&Use, Result<StepId, Range<u64>>),
 ) {
     let mut writers = RangeMap::new();
-    for used @ (step, range, mode) in uses {
+    for used in uses {
+        let range = &used.access.range;
         let mut reached = range.start;
         for (written, &writer) in writers.overlapping(range) {
             if written.start > reached {
@@ -141,8 +132,8 @@ fn nearest_writers<'a>(
         if reached < range.end {
             tell(used, Err(reached..range.end));
         }
-        if mode.writes() {
-            writers.insert(range.clone(), *step);
+        if used.access.mode.writes() {
+            writers.insert(range.clone(), used.step);
         }
     }
 }

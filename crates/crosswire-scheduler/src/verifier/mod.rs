@@ -5,6 +5,7 @@ mod aliasing;
 mod blockers;
 mod buckets;
 mod conflicts;
+mod declared;
 mod order;
 mod ownership;
 mod structure;
@@ -49,11 +50,13 @@ pub struct Violation {
 /// may miss a fault but never invents one.
 pub fn verify(graph: &Graph, plan: &Plan) -> Result<(), Violation> {
     let subject = Subject { graph, plan };
-    let seats = structure::check(subject)?;
-    ownership::check(subject)?;
-    let mut conflicts = conflicts::derive(subject, &seats)?;
+    let declared = declared::Declared::read(subject)?;
+    let mut owners = ownership::Owners::new(subject, &declared)?;
+    // A large plan does not fit the cache, so one walk over its batches serves both checks.
+    let seats = structure::check(subject, &declared, |batch| owners.check(batch))?;
+    let mut conflicts = conflicts::derive(subject, declared)?;
     blockers::check(subject, &seats, &conflicts.constraints)?;
-    aliasing::check(subject, &mut conflicts)?;
+    aliasing::check(subject, &seats, &mut conflicts)?;
     order::check(subject, &seats, &conflicts.constraints)
 }
 

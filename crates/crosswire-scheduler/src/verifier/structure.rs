@@ -1,7 +1,8 @@
 //! Checks that a plan is well formed, and reads each step's place from its batch's instructions.
 
+use super::declared::Declared;
 use super::{Subject, Violation, require};
-use crate::graph::{Lane, StepId, Work};
+use crate::graph::Lane;
 use crate::plan::Op;
 
 /// A step's place. Within a batch, a step is ordered before those of a higher rank.
@@ -16,25 +17,37 @@ const NOWHERE: Seat = Seat {
     rank: 0,
 };
 
-pub(super) fn check(subject: Subject) -> Result<Vec<Seat>, Violation> {
+/// Calls `well_formed` with each batch that has passed.
+pub(super) fn check(
+    subject: Subject,
+    declared: &Declared,
+    mut well_formed: impl FnMut(usize) -> Result<(), Violation>,
+) -> Result<Vec<Seat>, Violation> {
     let Subject { graph, plan } = subject;
-    let sizes_agree =
-        plan.steps.len() == graph.steps.len() && plan.block_of.len() == graph.resources.len();
-    require!(
-        sizes_agree && plan.resources == graph.resources,
-        Structure,
-        "it is another graph's"
-    );
+    let mut resources = graph.resources.iter().zip(&plan.resources.list);
+    let copied =
+        resources.all(|(own, copy)| (own.lifetime, own.space) == (copy.lifetime, copy.space));
+    require!(copied, Structure, "its resources are not the graph's");
     let shared = (0..graph.resources.len()).filter(|&at| graph.resources[at].lifetime.is_shared());
     require!(
         shared.eq(plan.shared.iter().map(|id| id.index())),
         AcrossRuns,
         "its list of shared resources is wrong"
     );
-    stages(subject)?;
 
+    let mut staged = plan.stages.iter().zip(0u32..).flat_map(|(stage, index)| {
+        stage
+            .batches
+            .iter()
+            .map(move |id| (id.0, index, stage.lane))
+    });
     let mut seats = vec![NOWHERE; graph.steps.len()];
     for (batch, index) in plan.batches.iter().zip(0u32..) {
+        require!(
+            staged.next() == Some((index, batch.stage, batch.lane)),
+            Structure,
+            "batch {index} and its stage disagree"
+        );
         let backwards = batch.waits.iter().all(|wait| wait.0 < index);
         require!(
             backwards,
@@ -57,7 +70,15 @@ pub(super) fn check(subject: Subject) -> Result<Vec<Seat>, Violation> {
                     "batch {index} holds a step that is unknown or repeated"
                 );
                 seats[id.index()] = Seat { batch: index, rank };
-                placed(subject, id, index)?;
+                let listed = &plan.steps[id.index()];
+                let agrees = (listed.batch.0, listed.lane) == (index, batch.lane)
+                    && batch.gate == declared.gates[id.index()];
+                require!(
+                    agrees,
+                    Structure,
+                    "step {:?} and batch {index} disagree",
+                    subject.step(id)
+                );
             } else {
                 let vulkan = !matches!(batch.lane, Lane::Cuda | Lane::Host);
                 require!(
@@ -69,7 +90,13 @@ pub(super) fn check(subject: Subject) -> Result<Vec<Seat>, Violation> {
             }
             rank += u32::from(batch.lane == Lane::Cuda || matches!(op, Op::Barrier));
         }
+        well_formed(index as usize)?;
     }
+    require!(
+        staged.next().is_none(),
+        Structure,
+        "a stage lists an unknown batch"
+    );
     for (seat, step) in seats.iter().zip(&graph.steps) {
         require!(
             *seat != NOWHERE,
@@ -79,68 +106,4 @@ pub(super) fn check(subject: Subject) -> Result<Vec<Seat>, Violation> {
         );
     }
     Ok(seats)
-}
-
-/// The stages must cut the list of batches into runs on one lane.
-fn stages(Subject { plan, .. }: Subject) -> Result<(), Violation> {
-    let mut next = 0;
-    for (stage, index) in plan.stages.iter().zip(0u32..) {
-        for id in &stage.batches {
-            let batch = plan.batches.get(next).filter(|_| id.index() == next);
-            let agrees =
-                batch.is_some_and(|batch| (batch.stage, batch.lane) == (index, stage.lane));
-            require!(
-                agrees,
-                Structure,
-                "stage {index} and batch {} disagree",
-                id.0
-            );
-            next += 1;
-        }
-    }
-    require!(
-        next == plan.batches.len(),
-        Structure,
-        "batch {next} is in no stage"
-    );
-    Ok(())
-}
-
-fn placed(Subject { graph, plan }: Subject, id: StepId, index: u32) -> Result<(), Violation> {
-    let (step, batch) = (&graph.steps[id.index()], &plan.batches[index as usize]);
-    let (label, lane) = (&step.label, batch.lane);
-    let can_run = matches!(
-        (&step.work, lane),
-        (
-            Work::Vulkan | Work::Readback | Work::Kernel { stays: None },
-            Lane::Vulkan
-        ) | (Work::Upload, Lane::Upload)
-            | (Work::Download | Work::Readback, Lane::Download)
-            | (Work::Cuda | Work::Kernel { .. }, Lane::Cuda)
-            | (Work::Host | Work::Gate, Lane::Host)
-    );
-    require!(
-        can_run,
-        Structure,
-        "step {label:?} cannot run on the {lane} lane"
-    );
-    let listed = &plan.steps[id.index()];
-    let agrees = (listed.batch.0, listed.lane) == (index, lane)
-        && batch.gate == matches!(step.work, Work::Gate);
-    require!(
-        agrees,
-        Structure,
-        "step {label:?} and batch {index} disagree"
-    );
-    let known = step.after.iter().all(|&earlier| earlier < id)
-        && step
-            .accesses
-            .iter()
-            .all(|access| access.resource.index() < graph.resources.len());
-    require!(
-        known,
-        Structure,
-        "step {label:?} names something that does not precede it"
-    );
-    Ok(())
 }

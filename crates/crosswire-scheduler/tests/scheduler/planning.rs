@@ -233,8 +233,8 @@ fn implied_edges_go_within_the_window_and_stay_beyond_it() {
             .extend([StepId(0), StepId(index.saturating_sub(900))]);
     }
     let mut plan = graph.planned();
-    assert_eq!(plan.batches[950].waits, [BatchId(949)]);
-    assert_eq!(plan.batches[2999].waits, [BatchId(0), BatchId(2998)]);
+    assert_eq!(plan.batches[950].waits[..], [BatchId(949)]);
+    assert_eq!(plan.batches[2999].waits[..], [BatchId(0), BatchId(2998)]);
     // The verifier has no window: it accepts the plan without the long edge.
     plan.batches[2999].waits.remove(0);
     assert_eq!(verify(&graph, &plan), Ok(()));

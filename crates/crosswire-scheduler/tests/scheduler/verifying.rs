@@ -132,7 +132,7 @@ fn a_missing_long_edge_is_reported() {
     };
     graph.after(StepId(0));
     let violation = damaged(&graph, &graph.planned(), |plan| {
-        plan.batches[1999].waits = vec![BatchId(1)]
+        plan.batches[1999].waits[0] = BatchId(1)
     });
     assert_eq!(violation.rule, Rule::Hazard);
 }
