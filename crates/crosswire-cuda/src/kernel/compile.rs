@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::source::{self, Declaration};
-use super::{cubin, nvrtc, probe};
+use super::{cubin, nvrtc, probe, ptx};
 use crate::error::ensure;
 use crate::{
     Error, NvrtcInfo, ParamType, Parameter, Result, ScalarType, Signature, ValueType, nvrtc_info,
@@ -77,7 +77,10 @@ pub fn compile_all(
         .collect();
     let output = nvrtc::run(&probe::append_to(source), &names, &options)?
         .map_err(|log| explain(&log, entries, &declarations, info))?;
-    let code: Arc<[u8]> = output.code.into();
+    let code: Arc<[u8]> = match &output.cubin[..] {
+        [] => output.ptx.as_bytes().into(),
+        cubin => cubin.into(),
+    };
     let kernels = entries.iter().zip(output.lowered_names.as_chunks().0);
     kernels
         .map(|(&entry, [lowered_name, probed])| {
@@ -90,6 +93,7 @@ pub fn compile_all(
                 name: entry.into(),
                 lowered_name: lowered_name.clone(),
                 parameters: spell(types, entry, &declarations),
+                uses_dynamic_shared: Some(ptx::uses_dynamic_shared(&output.ptx, lowered_name)),
             };
             Ok(Compiled {
                 code: code.clone(),
@@ -181,7 +185,7 @@ fn explain(log: &str, entries: &[&str], declarations: &[Declaration], info: &Nvr
     };
     let messages = log.split("\n\n").map(|message| message.trim_matches('\n'));
     let (ours, theirs): (Vec<_>, Vec<_>) = messages
-        .filter(|message| !message.contains("detected in the compilation"))
+        .filter(|message| !message.is_empty() && !message.contains("detected in the compilation"))
         .partition(|message| message.starts_with(NAMES) || message.starts_with(probe::FILE));
 
     let mut log = if theirs.iter().any(is_error) {

@@ -2,7 +2,7 @@
 //!
 //! Nobody documents what works there, so this is an allow-list: whatever is not known is an obstacle.
 
-use elf::abi::{STT_FUNC, STT_NOTYPE};
+use elf::abi::STT_FUNC;
 
 use super::cubin::Cubin;
 use crate::{FunctionAttributes, ParamType, Signature, ValueType};
@@ -14,9 +14,9 @@ const RESERVED_SHARED: u64 = 1024;
 /// local memory", or `None` if it needs nothing but its code and its arguments.
 ///
 /// `attributes` are the loaded function's, where there is a driver to ask. `shared_limit` is the
-/// most static shared memory to allow, in bytes. The whole cubin is loaded, so a global variable or
-/// `extern __shared__` array in it counts against every kernel. The caller checks the launch: no
-/// dynamic shared memory, and no address that only CUDA knows.
+/// most static shared memory to allow, in bytes. The whole cubin is loaded, so a global variable in
+/// it counts against every kernel. The caller checks the launch: no dynamic shared memory, and no
+/// address that only CUDA knows.
 pub fn inline_obstacle(
     cubin: &[u8],
     signature: &Signature,
@@ -30,7 +30,7 @@ pub fn inline_obstacle(
         kernel_attributes(&cubin, kernel)?;
         code(&cubin, kernel)?;
         sections(&cubin, cubin.symbols[kernel].name)?;
-        shared_memory(&cubin, cubin.symbols[kernel].name, shared_limit.into())?;
+        shared_memory(&cubin, signature, shared_limit.into())?;
         attributes.map_or(Ok(()), |attributes| loaded(attributes, shared_limit.into()))
     };
     check().err()
@@ -213,7 +213,12 @@ fn sections(cubin: &Cubin, kernel: &str) -> Verdict {
     Ok(())
 }
 
-fn shared_memory(cubin: &Cubin, kernel: &str, limit: u64) -> Verdict {
+fn shared_memory(cubin: &Cubin, signature: &Signature, limit: u64) -> Verdict {
+    refuse_if(
+        signature.uses_dynamic_shared == Some(true),
+        "it uses dynamic shared memory",
+    )?;
+    let kernel = &signature.lowered_name;
     let Some(section) = cubin.section(&format!(".nv.shared.{kernel}")) else {
         return Ok(());
     };
@@ -222,15 +227,10 @@ fn shared_memory(cubin: &Cubin, kernel: &str, limit: u64) -> Verdict {
     let bytes = section
         .size
         .saturating_sub(if counts_reserve { RESERVED_SHARED } else { 0 });
-    // An extern array leaves a nameless symbol behind, or a section with no variable in it.
-    let nameless = cubin
-        .symbols
-        .iter()
-        .skip(1)
-        .any(|s| s.name.is_empty() && s.kind == STT_NOTYPE);
+    // All that an extern array leaves in a cubin is this alignment, on every kernel's section.
     refuse_if(
-        nameless || (bytes == 0 && section.alignment >= 16),
-        "its module uses dynamic shared memory",
+        signature.uses_dynamic_shared.is_none() && section.alignment >= 16,
+        "its cubin may use dynamic shared memory",
     )?;
     let obstacle =
         format!("it has {bytes} bytes of static shared memory, over the limit of {limit}");

@@ -107,8 +107,9 @@ pub(super) fn c_string(text: &str, what: &str) -> Result<CString> {
 
 /// What one compilation made.
 pub(super) struct Output {
-    /// A cubin, or PTX if the options asked for a virtual architecture.
-    pub code: Vec<u8>,
+    /// Empty if the options asked for a virtual architecture.
+    pub cubin: Vec<u8>,
+    pub ptx: String,
     /// One for each name expression.
     pub lowered_names: Vec<String>,
 }
@@ -142,6 +143,13 @@ impl Program {
         }
     }
 
+    fn text(&self, getter: &Getter) -> Result<String, String> {
+        let bytes = self.get(getter)?;
+        Ok(String::from_utf8_lossy(&bytes)
+            .trim_end_matches('\0')
+            .into())
+    }
+
     fn run(
         &mut self,
         source: &CStr,
@@ -169,10 +177,7 @@ impl Program {
                 options.len() as i32,
                 options.as_ptr(),
             ));
-            let log = self.get(&nvrtc.log)?;
-            let log = String::from_utf8_lossy(&log)
-                .trim_end_matches(['\0', '\n', ' '])
-                .to_owned();
+            let log = self.text(&nvrtc.log)?;
             match compiled {
                 Err(status) if log.is_empty() => return Err(status),
                 Err(_) => return Err(log),
@@ -189,13 +194,9 @@ impl Program {
                 ))?;
                 lowered_names.push(CStr::from_ptr(lowered).to_string_lossy().into_owned());
             }
-            let mut code = self.get(&nvrtc.cubin)?;
-            if code.is_empty() {
-                code = self.get(&nvrtc.ptx)?;
-                code.pop_if(|last| *last == 0);
-            }
             Ok(Output {
-                code,
+                cubin: self.get(&nvrtc.cubin)?,
+                ptx: self.text(&nvrtc.ptx)?,
                 lowered_names,
             })
         }

@@ -2,15 +2,6 @@
 // The lowered name of a `cw_signature` instance holds one number for each; probe.rs
 // decodes them. Every name has a prefix, to stay clear of the program's macros.
 
-// `::__half` finds these only where the program has not declared the real ones.
-namespace cw_absent {
-struct __half;
-struct __half2;
-struct __nv_bfloat16;
-struct __nv_bfloat162;
-}
-using namespace cw_absent;
-
 namespace cw_probe {
 
 typedef unsigned long long cw_code;
@@ -20,15 +11,14 @@ enum : cw_code {
     cw_pointer = 0x10, cw_const = 0x20
 };
 
-// 0 for void, functions and incomplete types.
-template <class cw_T, class = decltype(sizeof(0))> struct cw_size { static const cw_code cw_value = 0; };
-template <class cw_T> struct cw_size<cw_T, decltype(sizeof(cw_T))> { static const cw_code cw_value = sizeof(cw_T); };
-template <> struct cw_size<void> { static const cw_code cw_value = 0; };
-template <> struct cw_size<const void> : cw_size<void> {};
-template <> struct cw_size<volatile void> : cw_size<void> {};
-template <> struct cw_size<const volatile void> : cw_size<void> {};
+// An enumerator, since a static member would become a global variable of the module.
+template <cw_code cw_V> struct cw_is { enum : cw_code { cw_value = cw_V }; };
 
-template <cw_code cw_V> struct cw_is { static const cw_code cw_value = cw_V; };
+// 0 for void, functions and incomplete types.
+template <class cw_T, class = decltype(sizeof(0))> struct cw_size : cw_is<0> {};
+template <class cw_T> struct cw_size<cw_T, decltype(sizeof(cw_T))> : cw_is<sizeof(cw_T)> {};
+template <> struct cw_size<void> : cw_is<0> {};
+template <> struct cw_size<const void> : cw_is<0> {};
 
 // The class of a type's innermost element, with that element's size in bits 8 to 15.
 template <class cw_T> struct cw_class : cw_is<__is_enum(cw_T) ? cw_integer : cw_struct> {};
@@ -66,21 +56,17 @@ CW_FAMILY(float, float, cw_float)
 CW_FAMILY(double, double, cw_float)
 CW_CLASS(bool, cw_bool, 1)
 CW_CLASS(char, cw_integer, 1)
-
-// Matched late and not by specialisation, in case the program made these names typedefs.
-template <class cw_A, class cw_B> struct cw_same : cw_is<0> {};
-template <class cw_A> struct cw_same<cw_A, cw_A> : cw_is<1> {};
-template <class cw_T, class cw_One, class cw_Two> struct cw_either
-    : cw_is<cw_same<const volatile cw_T, const volatile cw_One>::cw_value |
-            cw_same<const volatile cw_T, const volatile cw_Two>::cw_value> {};
-template <class cw_T> struct cw_halves
-    : cw_is<cw_either<cw_T, ::__half, ::__half2>::cw_value ? cw_half | 2 << 8
-          : cw_either<cw_T, ::__nv_bfloat16, ::__nv_bfloat162>::cw_value ? cw_bfloat | 2 << 8 : 0> {};
+#ifdef __CUDA_FP16_TYPES_EXIST__
+CW_CLASS(__half, cw_half, 2)
+CW_CLASS(__half2, cw_half, 2)
+#endif
+#ifdef __CUDA_BF16_TYPES_EXIST__
+CW_CLASS(__nv_bfloat16, cw_bfloat, 2)
+CW_CLASS(__nv_bfloat162, cw_bfloat, 2)
+#endif
 
 // The whole type's size goes in bits 16 and up.
-template <class cw_T> struct cw_type
-    : cw_is<cw_unqualified<cw_T>::cw_value | cw_size<cw_T>::cw_value << 16 |
-            (cw_unqualified<cw_T>::cw_value & 0xf ? 0 : cw_halves<cw_T>::cw_value)> {};
+template <class cw_T> struct cw_type : cw_is<cw_unqualified<cw_T>::cw_value | cw_size<cw_T>::cw_value << 16> {};
 
 template <class cw_T> struct cw_parameter : cw_type<cw_T> {};
 template <class cw_T> struct cw_parameter<cw_T*> : cw_is<cw_type<cw_T>::cw_value | cw_pointer> {};

@@ -1,5 +1,7 @@
 //! Reads the version and the kernels' parameters from PTX text.
 
+use std::collections::HashSet;
+
 use super::source::without_comments;
 use super::{MAX_PARAM_BYTES, mangled};
 use crate::{Error, ParamType, Parameter, Result, ScalarType, Signature, ValueType, Version};
@@ -106,10 +108,33 @@ impl Signature {
         let parameters = list
             .split_terminator(',')
             .map(|text| parameter(text).ok_or_else(|| unreadable(text)));
-        Ok(mangled::signature(
-            entry,
-            symbol,
-            parameters.collect::<Result<_>>()?,
-        ))
+        Ok(Signature {
+            uses_dynamic_shared: Some(uses_dynamic_shared(&text, symbol)),
+            ..mangled::signature(entry, symbol, parameters.collect::<Result<_>>()?)
+        })
     }
+}
+
+/// Whether a kernel, or any device function, names one of the `.extern .shared` arrays.
+pub(super) fn uses_dynamic_shared(ptx: &str, kernel: &str) -> bool {
+    let is_name = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '$' | '%' | '.');
+    let mut arrays = HashSet::from(["%dynamic_smem_size"]);
+    let mut in_other_kernel = false;
+    for statement in ptx.split(';') {
+        let mut words = statement
+            .split(|c| !is_name(c))
+            .filter(|word| !word.is_empty());
+        let mut previous = "";
+        while let Some(word) = words.next() {
+            match word {
+                ".entry" => in_other_kernel = words.next() != Some(kernel),
+                ".func" => in_other_kernel = false,
+                ".shared" if previous == ".extern" => arrays.extend(words.by_ref().last()),
+                _ if !in_other_kernel && arrays.contains(word) => return true,
+                _ => {}
+            }
+            previous = word;
+        }
+    }
+    false
 }

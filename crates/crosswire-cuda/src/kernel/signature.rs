@@ -206,4 +206,6 @@ pub struct Signature {
     pub lowered_name: String,
     /// Its parameters, in order.
     pub parameters: Vec<Parameter>,
+    /// Whether it uses an `extern __shared__` array. A cubin does not say.
+    pub uses_dynamic_shared: Option<bool>,
 }

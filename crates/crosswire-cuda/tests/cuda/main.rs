@@ -1,0 +1,44 @@
+//! The tests of the CUDA side: with NVRTC alone, with a fake driver, and with a GPU.
+
+mod compile;
+mod fuzz;
+mod inline;
+mod signature;
+
+use crosswire_cuda::{ArgKind, Element, ScalarType};
+
+const SIGNATURES: &str = include_str!("kernels/signatures.cu");
+const ORDINARY: &str = include_str!("kernels/ordinary.cu");
+const WORK: &str = include_str!("kernels/work.cu");
+const HOPPER: (u32, u32) = (9, 0);
+
+fn read(element: ScalarType) -> ArgKind {
+    ArgKind::Buffer {
+        element: element.into(),
+        writable: false,
+    }
+}
+
+fn write(element: ScalarType) -> ArgKind {
+    ArgKind::Buffer {
+        element: element.into(),
+        writable: true,
+    }
+}
+
+fn value(scalar: ScalarType) -> ArgKind {
+    ArgKind::Scalar(scalar.into())
+}
+
+fn opaque(size: usize) -> ArgKind {
+    ArgKind::Scalar(Element::Opaque { size })
+}
+
+/// Asserts that `result` is an error whose message holds every one of `parts`.
+#[track_caller]
+fn assert_says<T: std::fmt::Debug, E: std::fmt::Display>(result: Result<T, E>, parts: &[&str]) {
+    let message = result.expect_err("this should be refused").to_string();
+    for part in parts {
+        assert!(message.contains(part), "{part:?} is not in:\n{message}");
+    }
+}
