@@ -5,6 +5,7 @@
 
 pub mod baselines;
 mod harness;
+mod plan_growth;
 pub mod programs;
 pub mod raw;
 mod results;
@@ -13,4 +14,8 @@ pub use harness::{Bench, Benchmark, Ratio, median_of, timed};
 pub use results::{Bar, Results};
 
 /// Every benchmark, in the order in which they run.
-pub const BENCHMARKS: &[Benchmark] = &[];
+pub const BENCHMARKS: &[Benchmark] = &[Benchmark::new(
+    "plan_growth",
+    Bar::AtMost(15.0),
+    plan_growth::run,
+)];
