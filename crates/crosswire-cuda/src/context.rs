@@ -317,7 +317,7 @@ pub struct ContextGuard {
 
 impl ContextGuard {
     fn new(context: Handle) -> Result<Self> {
-        let pushed = current_handle()? != context;
+        let pushed = current_handle().ok() != Some(context);
         if pushed {
             // SAFETY: every caller holds the context alive.
             unsafe { driver::cuCtxPushCurrent_v2(context)? };

@@ -50,6 +50,7 @@ pub fn compile_all(
     architecture: (u32, u32),
 ) -> Result<Vec<Compiled>> {
     let _span = tracing::debug_span!("nvrtc", ?entries).entered();
+    nvrtc::c_string(source, "the CUDA C source")?;
     let info = nvrtc_info()?;
     let declarations = source::declarations(source);
     if let Some(entry) = entries
@@ -75,7 +76,7 @@ pub fn compile_all(
         .iter()
         .flat_map(|&e| [e.into(), probe::expression(e)])
         .collect();
-    let output = nvrtc::run(&probe::append_to(source), &names, &options)?
+    let output = nvrtc::run(&probe::surround(source), &names, &options)?
         .map_err(|log| explain(&log, entries, &declarations, info))?;
     let code: Arc<[u8]> = match &output.cubin[..] {
         [] => output.ptx.as_bytes().into(),

@@ -80,8 +80,8 @@ fn kernel_attributes(cubin: &Cubin, kernel: usize) -> Verdict {
             0x0a | 0x17 | 0x19 => {}
             // Use of blockIdx.z, bounds on the block's size, registers and barriers.
             0x04 | 0x05 | 0x10 | 0x1b | 0x4c => {}
-            // Where exits, block index reads, warp-wide operations and unused loads are.
-            0x1c | 0x1d | 0x28 | 0x29 | 0x31 | 0x44 => {}
+            // Where exits, block index reads, warp-wide operations, 16-bit atomics and unused loads are.
+            0x1c | 0x1d | 0x28 | 0x29 | 0x2e | 0x31 | 0x44 => {}
             // Tensor cores, hardware workarounds, and versions.
             0x2b | 0x2a | 0x30 | 0x35 | 0x36 | 0x37 | 0x5f => {}
             // A call stack, tensor memory and sparse matrix instructions, when there are none.
@@ -91,6 +91,7 @@ fn kernel_attributes(cubin: &Cubin, kernel: usize) -> Verdict {
                 return Err("it calls the driver, as printf, assert and malloc do".into());
             }
             0x3d..=0x3f => return Err("it is launched in clusters".into()),
+            0x34 => return Err("the compiler gave it a jump table".into()),
             0x45 => return Err("it has more than 4 KiB of parameters".into()),
             id => {
                 return Err(format!(
@@ -222,8 +223,11 @@ fn shared_memory(cubin: &Cubin, signature: &Signature, limit: u64) -> Verdict {
     let Some(section) = cubin.section(&format!(".nv.shared.{kernel}")) else {
         return Ok(());
     };
-    let counts_reserve =
-        cubin.architecture >= 90 && cubin.section(".nv.shared.reserved.0").is_some();
+    let counts_reserve = cubin.architecture >= 90
+        && cubin
+            .symbols
+            .iter()
+            .any(|symbol| symbol.name == ".nv.reservedSmem.offset0");
     let bytes = section
         .size
         .saturating_sub(if counts_reserve { RESERVED_SHARED } else { 0 });

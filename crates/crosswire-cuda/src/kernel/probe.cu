@@ -1,6 +1,6 @@
-// Appended to each program, so that the compiler itself classifies a kernel's parameters.
+// Put before each program, so that the compiler itself classifies a kernel's parameters.
 // The lowered name of a `cw_signature` instance holds one number for each; probe.rs
-// decodes them. Every name has a prefix, to stay clear of the program's macros.
+// decodes them. Every name has a prefix, to stay clear of the program's own.
 
 namespace cw_probe {
 
@@ -56,14 +56,6 @@ CW_FAMILY(float, float, cw_float)
 CW_FAMILY(double, double, cw_float)
 CW_CLASS(bool, cw_bool, 1)
 CW_CLASS(char, cw_integer, 1)
-#ifdef __CUDA_FP16_TYPES_EXIST__
-CW_CLASS(__half, cw_half, 2)
-CW_CLASS(__half2, cw_half, 2)
-#endif
-#ifdef __CUDA_BF16_TYPES_EXIST__
-CW_CLASS(__nv_bfloat16, cw_bfloat, 2)
-CW_CLASS(__nv_bfloat162, cw_bfloat, 2)
-#endif
 
 // The whole type's size goes in bits 16 and up.
 template <class cw_T> struct cw_type : cw_is<cw_unqualified<cw_T>::cw_value | cw_size<cw_T>::cw_value << 16> {};

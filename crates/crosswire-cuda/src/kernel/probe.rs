@@ -2,13 +2,16 @@
 
 use crate::{ParamType, ScalarType, ValueType};
 
-/// The file name that the compiler's messages give for the appended code.
+/// The file name that the compiler's messages give for the probe.
 pub(super) const FILE: &str = "signature-probe";
 
-pub(super) fn append_to(source: &str) -> String {
+/// The source with the probe around it. Nearly all of that goes first, where a source that breaks
+/// off cannot run into it: NVRTC 13.0 can crash on the resulting nonsense.
+pub(super) fn surround(source: &str) -> String {
+    let (head, tail) = (include_str!("probe.cu"), include_str!("probe_halves.cu"));
+    let source = source.trim_start_matches('\u{feff}');
     format!(
-        "{source}\n\n#line 1 \"{FILE}\"\n{}",
-        include_str!("probe.cu")
+        "#line 1 \"{FILE}\"\n{head}#line 1 \"kernel.cu\"\n{source}\n\n#line 1 \"{FILE}\"\n{tail}"
     )
 }
 

@@ -53,14 +53,14 @@ fn an_error_shows_its_source_line_and_nothing_of_the_probe() {
 }
 
 #[test]
-fn a_source_that_is_cut_short_says_so() {
+fn a_source_that_is_cut_short_is_an_error() {
     for source in [
         "__global__ void k(float* x) { x[0] = 1;",
-        "__global__ void k() {} struct S {}",
+        "#include <cuda_fp16.h>\n__global__ void k(float* x,",
     ] {
         assert_says(
             compile(source, "k", &[], HOPPER),
-            &["did not compile", "end of"],
+            &["did not compile", "error"],
         );
     }
 }

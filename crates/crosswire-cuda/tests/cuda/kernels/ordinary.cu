@@ -20,6 +20,7 @@ extern "C" __global__ void __launch_bounds__(256) reduce(const float* x, float* 
 
 extern "C" __global__ void halves(const __half2* x, __half* y, float4 gain) {
     y[threadIdx.x] = __float2half(__low2float(__hmul2(x[threadIdx.x], x[0])) * gain.w);
+    atomicAdd(y + 1000, y[0]);
 }
 
 extern "C" __global__ void invert(cudaSurfaceObject_t image) {

@@ -2,7 +2,7 @@
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
-// The probe that is appended to this file must not trip over these.
+// The probe around this file must not trip over these.
 #define T float
 #define N 4
 
