@@ -133,10 +133,12 @@ impl D3d11Mapping<'_> {
     }
 
     fn finish(&mut self) -> Result<()> {
-        if !std::mem::take(&mut self.mapped) {
+        if !self.mapped {
             return Ok(());
         }
         let (stream, context) = (self.stream, self.stream.context());
+        let _current = context.enter()?;
+        self.mapped = false;
         if !self.surfaces.is_empty() {
             // Queued kernels still need them. Without an event they last as long as the resource.
             let last_use = Event::new(context)
@@ -146,7 +148,6 @@ impl D3d11Mapping<'_> {
                 .retired
                 .push((last_use, std::mem::take(&mut self.surfaces)));
         }
-        let _current = context.enter()?;
         // SAFETY: `map` mapped it, and this runs once.
         unsafe { driver::cuGraphicsUnmapResources(1, &self.owner.resource.handle, stream.handle) }
     }

@@ -1,7 +1,10 @@
 //! The tests of the CUDA side: with NVRTC alone, with a fake driver, and with a GPU.
 
 mod compile;
+#[cfg(target_os = "linux")]
+mod fake;
 mod fuzz;
+mod gpu;
 mod inline;
 mod signature;
 

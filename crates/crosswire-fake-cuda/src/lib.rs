@@ -1,0 +1,79 @@
+//! A fake `libcuda`, for tests only. It runs nothing: it records each call and its descriptor's
+//! bytes, fails on request, and reports every object that is leaked, freed twice, freed too early
+//! or used in the wrong context.
+//!
+//! A process has one driver, so [`with_fake_driver`] runs a test again in a child process.
+
+#![cfg(target_os = "linux")]
+
+mod entry_points;
+mod state;
+
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::{Mutex, MutexGuard};
+use std::{env, thread};
+
+pub use state::{Call, State};
+
+/// Set in the child process.
+const CHILD: &str = "CROSSWIRE_FAKE_CUDA";
+
+/// The fake driver's file, which Cargo builds beside the test that depends on this crate.
+pub fn library_path() -> PathBuf {
+    let test = env::current_exe().expect("the test has a path");
+    let path = test.with_file_name("libcrosswire_fake_cuda.so");
+    assert!(path.is_file(), "{} was not built", path.display());
+    path
+}
+
+/// Locks the state of the fake that this process loaded. Let go of it before calling CUDA.
+pub fn fake() -> MutexGuard<'static, State> {
+    assert!(
+        env::var_os(CHILD).is_some(),
+        "call this under `with_fake_driver`"
+    );
+    // SAFETY: in the child this name is the fake. One compilation made it and this code, so their
+    // types agree, and it is never unloaded.
+    let state = unsafe {
+        let library = std::mem::ManuallyDrop::new(libloading::Library::new("libcuda.so").unwrap());
+        library
+            .get::<fn() -> &'static Mutex<State>>(b"fake_cuda_state")
+            .unwrap()()
+    };
+    state::lock(state)
+}
+
+/// Runs `test` in a process whose CUDA driver is the fake, then asserts that it misused and leaked
+/// nothing. Call it as the whole body of a `#[test]`.
+pub fn with_fake_driver(test: impl FnOnce()) {
+    if env::var_os(CHILD).is_some() {
+        // Loading it first keeps its state through cudarc's trial load and unload.
+        drop(fake());
+        test();
+        return fake().assert_clean();
+    }
+    let folder = tempfile::tempdir().unwrap();
+    std::os::unix::fs::symlink(library_path(), folder.path().join("libcuda.so")).unwrap();
+    let inherited = env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
+    let path = [folder.path().into()]
+        .into_iter()
+        .chain(env::split_paths(&inherited));
+    let output = Command::new(env::current_exe().unwrap())
+        .args([
+            "--exact",
+            thread::current()
+                .name()
+                .expect("a test's thread has its name"),
+        ])
+        .env(CHILD, "1")
+        .env("LD_LIBRARY_PATH", env::join_paths(path).unwrap())
+        .output()
+        .unwrap();
+    let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    assert!(
+        output.status.success() && text.contains(" 1 passed"),
+        "{}\n{text}",
+        output.status
+    );
+}
