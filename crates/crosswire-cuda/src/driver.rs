@@ -6,7 +6,7 @@
 #![allow(non_snake_case, clippy::too_many_arguments)]
 
 use std::ffi::{CStr, c_char, c_void};
-use std::sync::OnceLock;
+use std::sync::{LazyLock, OnceLock};
 
 use cudarc::driver::{DriverError, sys};
 
@@ -31,23 +31,28 @@ unsafe fn lookup<F: Copy>(symbol: &str) -> Result<F> {
     })
 }
 
-fn describe(symbol: &str, code: u32) -> Option<String> {
-    let mut text: *const c_char = std::ptr::null();
-    // SAFETY: both functions that this is given have this type, and return a static C string.
+type Describe = LazyLock<Option<unsafe extern "C" fn(u32, *mut *const c_char) -> u32>>;
+
+fn describe(function: &Describe, code: u32) -> Option<&'static str> {
+    let mut text = std::ptr::null();
+    // SAFETY: for a code that it knows, the driver writes a static C string.
     unsafe {
-        let f = lookup::<unsafe extern "C" fn(u32, *mut *const c_char) -> u32>(symbol).ok()?;
-        let known = f(code, &mut text) == 0 && !text.is_null();
-        known.then(|| CStr::from_ptr(text).to_string_lossy().into_owned())
+        let known = function.as_ref()?(code, &mut text) == 0 && !text.is_null();
+        known.then(|| CStr::from_ptr(text).to_str().ok())?
     }
 }
 
-#[cold]
+/// Allocates nothing, since every poll of unfinished work comes through here.
 fn failure(symbol: &'static str, code: u32) -> Error {
+    // SAFETY: the type follows cuda.h.
+    static NAME: Describe = LazyLock::new(|| unsafe { lookup("cuGetErrorName") }.ok());
+    // SAFETY: the type follows cuda.h.
+    static MEANING: Describe = LazyLock::new(|| unsafe { lookup("cuGetErrorString") }.ok());
     Error::Driver {
         call: symbol.trim_end_matches("_v2"),
         code,
-        name: describe("cuGetErrorName", code).unwrap_or_else(|| "an unknown code".into()),
-        meaning: describe("cuGetErrorString", code).unwrap_or_else(|| "no description".into()),
+        name: describe(&NAME, code).unwrap_or("an unknown code"),
+        meaning: describe(&MEANING, code).unwrap_or("no description"),
     }
 }
 

@@ -42,9 +42,9 @@ pub enum Error {
         /// Its `CUresult`.
         code: u32,
         /// The code's name, such as `CUDA_ERROR_OUT_OF_MEMORY`.
-        name: String,
+        name: &'static str,
         /// The driver's description of the code.
-        meaning: String,
+        meaning: &'static str,
     },
     /// CUDA C or PTX did not compile.
     #[error("{what} did not compile:\n{log}")]
