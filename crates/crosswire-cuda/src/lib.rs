@@ -32,6 +32,11 @@
 #[cfg(not(target_pointer_width = "64"))]
 compile_error!("CUDA 12 and later run in 64-bit processes only");
 
+/// The guide to Direct3D, here so that its example is compiled.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/windows.md")]
+struct WindowsGuide;
+
 mod abi;
 mod context;
 mod device;

@@ -1,0 +1,14 @@
+//! A PTX kernel writes a Direct3D 12 texture in place, with a fence each way. No Vulkan is involved.
+
+#[cfg(windows)]
+#[path = "../../direct3d/mod.rs"]
+mod direct3d;
+#[cfg(windows)]
+mod frames;
+
+fn main() -> anyhow::Result<()> {
+    #[cfg(windows)]
+    return frames::run();
+    #[cfg(not(windows))]
+    anyhow::bail!("d3d12_texture needs Windows");
+}
