@@ -190,6 +190,12 @@ impl Device {
         result.while_("submitting to a queue")
     }
 
+    /// Keeps [`Device::submit`] out while `work` runs.
+    pub fn with_queues_locked<R>(&self, work: impl FnOnce() -> R) -> R {
+        let _locked = self.submitting.lock();
+        work()
+    }
+
     /// Records set-up work, submits it, and waits for it until `timeout`.
     ///
     /// # Safety

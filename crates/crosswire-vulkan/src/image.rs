@@ -19,7 +19,7 @@ use vulkano::memory::{DedicatedAllocation, MemoryAllocateInfo, ResourceMemory};
 use crate::device::Device;
 use crate::error::{Error, Result, While};
 use crate::format::Format;
-use crate::memory::{Placement, allocate};
+use crate::memory::{Bound, Placement, allocate};
 
 /// The dimensions of an image beyond its width and height.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -95,6 +95,23 @@ impl ImageDesc {
         Ok(())
     }
 
+    pub(crate) fn create_info(&self, usage: ImageUsage) -> ImageCreateInfo {
+        let (image_type, depth, array_layers) = match self.shape {
+            Shape::Flat => (ImageType::Dim2d, 1, 1),
+            Shape::Layers(layers) => (ImageType::Dim2d, 1, layers),
+            Shape::Volume(depth) => (ImageType::Dim3d, depth, 1),
+        };
+        ImageCreateInfo {
+            image_type,
+            format: self.format.vulkano(),
+            extent: [self.width, self.height, depth],
+            array_layers,
+            mip_levels: self.levels,
+            usage,
+            ..Default::default()
+        }
+    }
+
     /// The uses that an image of this kind is created with: all that its format allows.
     pub fn usage(&self, device: &Device) -> ImageUsage {
         let features = device.format_features(self.format);
@@ -131,6 +148,7 @@ pub struct Image {
     views: Mutex<HashMap<Range<u32>, Arc<ImageView>>>,
     inner: Arc<vulkano::image::Image>,
     desc: ImageDesc,
+    bound: Option<Bound>,
 }
 
 impl Image {
@@ -138,20 +156,9 @@ impl Image {
     pub fn new(device: &Device, desc: ImageDesc, export: bool) -> Result<Self> {
         desc.check(device)?;
         let export = device.export_types(export);
-        let (image_type, depth, array_layers) = match desc.shape {
-            Shape::Flat => (ImageType::Dim2d, 1, 1),
-            Shape::Layers(layers) => (ImageType::Dim2d, 1, layers),
-            Shape::Volume(depth) => (ImageType::Dim3d, depth, 1),
-        };
         let info = ImageCreateInfo {
-            image_type,
-            format: desc.format.vulkano(),
-            extent: [desc.width, desc.height, depth],
-            array_layers,
-            mip_levels: desc.levels,
-            usage: desc.usage(device),
             external_memory_handle_types: export,
-            ..Default::default()
+            ..desc.create_info(desc.usage(device))
         };
         let raw = RawImage::new(device.inner.clone(), info).while_("creating an image")?;
         let info = MemoryAllocateInfo {
@@ -160,16 +167,18 @@ impl Image {
             ..device.allocate_info(&raw.memory_requirements()[0], Placement::Device)?
         };
         let memory = ResourceMemory::new_dedicated(allocate(device, info)?);
-        let bound = raw.bind_memory([memory]).map_err(|(error, ..)| error);
-        Ok(Self {
-            views: Mutex::default(),
-            inner: Arc::new(bound.while_("binding an image")?),
-            desc,
-        })
+        let image = raw.bind_memory([memory]).map_err(|(error, ..)| error);
+        Ok(Self::adopt(Arc::new(image.while_("binding an image")?), None)?.described_as(desc))
     }
 
-    /// Uses an application's image, or says why it cannot be used.
-    pub fn adopt(inner: Arc<vulkano::image::Image>) -> Result<Self> {
+    /// Vulkan does not tell an array of one layer from a 2D image; shaders and CUDA do.
+    pub(crate) fn described_as(self, desc: ImageDesc) -> Self {
+        Self { desc, ..self }
+    }
+
+    /// Uses an application's image, or says why it cannot be used. `bound` is for one that
+    /// vulkano did not bind.
+    pub fn adopt(inner: Arc<vulkano::image::Image>, bound: Option<Bound>) -> Result<Self> {
         let refuse = |why: &str, help: &str| Err(Error::invalid(format!("{why}\nhelp: {help}")));
         let Some(format) = Format::from_raw(inner.format() as i32) else {
             return refuse(
@@ -207,7 +216,16 @@ impl Image {
             levels: inner.mip_levels(),
         };
         let views = Mutex::default();
-        Ok(Self { views, inner, desc })
+        let bound = match inner.memory() {
+            ImageMemory::Normal(planes) => planes.first().map(Bound::of),
+            _ => bound,
+        };
+        Ok(Self {
+            views,
+            inner,
+            desc,
+            bound,
+        })
     }
 
     /// What the image holds.
@@ -220,12 +238,9 @@ impl Image {
         &self.inner
     }
 
-    /// The memory that the image is bound to, if vulkano bound it.
-    pub fn memory(&self) -> Option<&ResourceMemory> {
-        match self.inner.memory() {
-            ImageMemory::Normal(planes) => planes.first(),
-            _ => None,
-        }
+    /// The memory that the image is bound to, if that is known.
+    pub fn memory(&self) -> Option<&Bound> {
+        self.bound.as_ref()
     }
 
     /// A view of some mip levels, which lives as long as the image.

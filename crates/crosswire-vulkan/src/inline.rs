@@ -118,7 +118,8 @@ impl Recorder<'_> {
         kernel: &InlineKernel,
         grid: [u32; 3],
         block: [u32; 3],
-        params: &[*mut c_void],
+        params: *mut *mut c_void,
+        count: usize,
     ) {
         let info = vk::CuLaunchInfoNVX {
             function: kernel.function,
@@ -128,8 +129,8 @@ impl Recorder<'_> {
             block_dim_x: block[0],
             block_dim_y: block[1],
             block_dim_z: block[2],
-            param_count: params.len(),
-            p_params: params.as_ptr().cast(),
+            param_count: count,
+            p_params: params.cast_const().cast(),
             ..Default::default()
         };
         let launch = self

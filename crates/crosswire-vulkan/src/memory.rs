@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 use vulkano::VulkanObject;
 use vulkano::buffer::sys::RawBuffer;
 use vulkano::buffer::{Buffer, BufferCreateInfo, BufferUsage, Subbuffer};
+use vulkano::device::DeviceOwned;
 use vulkano::memory::{
     DedicatedAllocation, DeviceMemory, ExternalMemoryHandleTypes, MemoryAllocateFlags,
     MemoryAllocateInfo, MemoryMapInfo, MemoryPropertyFlags, MemoryRequirements, ResourceMemory,
@@ -45,7 +46,54 @@ pub struct Span {
     pub bytes: u64,
 }
 
+/// The allocation that a buffer or image is bound to.
+#[derive(Clone)]
+pub struct Bound {
+    /// The whole allocation.
+    pub memory: Arc<DeviceMemory>,
+    /// Where the object starts in it.
+    pub offset: u64,
+}
+
+impl Bound {
+    /// The binding that vulkano made.
+    pub fn of(memory: &ResourceMemory) -> Self {
+        Self {
+            memory: memory.device_memory().clone(),
+            offset: memory.offset(),
+        }
+    }
+
+    /// The object's host address, if the whole allocation is mapped and coherent.
+    pub fn mapped(&self) -> Option<usize> {
+        let types = &self
+            .memory
+            .device()
+            .physical_device()
+            .memory_properties()
+            .memory_types;
+        let flags = types[self.memory.memory_type_index() as usize].property_flags;
+        let whole = self
+            .memory
+            .mapping_state()?
+            .slice(0..self.memory.allocation_size())?;
+        let start = whole.as_ptr().expose_provenance() + self.offset as usize;
+        flags
+            .contains(MemoryPropertyFlags::HOST_COHERENT)
+            .then_some(start)
+    }
+}
+
 impl Span {
+    /// The range that one of vulkano's subbuffers covers.
+    pub fn of(buffer: &Subbuffer<[u8]>) -> Self {
+        Self {
+            buffer: vk::Handle::as_raw(buffer.buffer().handle()),
+            offset: buffer.offset(),
+            bytes: buffer.size(),
+        }
+    }
+
     pub(crate) fn handle(&self) -> vk::Buffer {
         vk::Handle::from_raw(self.buffer)
     }
@@ -110,30 +158,17 @@ impl Memory {
         let kept = memory.device_memory().clone();
         let bound = raw.bind_memory(memory).map_err(|(error, ..)| error);
         let buffer = Arc::new(bound.while_("binding a buffer")?);
-        Ok(Self::of(buffer, kept))
-    }
-
-    fn of(buffer: Arc<Buffer>, memory: Arc<DeviceMemory>) -> Self {
         let address = buffer.device_address().map_or(0, |address| address.get());
-        Self {
+        Ok(Self {
             buffer,
-            memory,
+            memory: kept,
             address,
-        }
+        })
     }
 
     /// The buffer as vulkano knows it.
     pub fn vulkano(&self) -> Subbuffer<[u8]> {
         Subbuffer::new(self.buffer.clone())
-    }
-
-    /// The whole buffer.
-    pub fn span(&self) -> Span {
-        Span {
-            buffer: vk::Handle::as_raw(self.buffer.handle()),
-            offset: 0,
-            bytes: self.buffer.size(),
-        }
     }
 
     /// The buffer's address in Vulkan's address space, which is not CUDA's.

@@ -101,6 +101,13 @@ impl std::fmt::Display for Number {
 }
 
 impl Binding {
+    /// Whether this is a sampler that the shader reads `texture` through.
+    pub fn samples(&self, texture: &Self) -> bool {
+        (self.needs.descriptors.values())
+            .flat_map(|sampler| &sampler.sampler_with_images)
+            .any(|image| image.binding == texture.number)
+    }
+
     /// Says why `levels` mip levels of such an image cannot go to this binding, if they cannot.
     pub fn refuses(&self, desc: &ImageDesc, usage: ImageUsage, levels: u32) -> Option<String> {
         let (format, storage) = (desc.format, self.kind == BindingKind::StorageImage);
