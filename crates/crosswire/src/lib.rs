@@ -1,1 +1,67 @@
-//! Runs Vulkan passes, CUDA kernels and host work as one graph.
+//! Runs Vulkan passes, CUDA kernels and host work as one graph on one GPU.
+//!
+//! Write the steps in the order you would run them, and say what each touches. The result is as if
+//! they ran in that order. Semaphores, barriers, image layouts and shared memory are inferred, and
+//! no wait reaches a driver before its signal has, so nothing can deadlock.
+//!
+//! Start with [`Gpu`], declare steps on a [`Graph`], compile it to a [`Pipeline`], and read each
+//! [`Run`].
+//!
+//! # Features
+//!
+//! | Feature | Default | What it does |
+//! |---|---|---|
+//! | `vulkano-0_35` | yes | Shows vulkano 0.35's types in the API. Raw handles are always there. |
+//! | `cudarc-0_19` | yes | The same for cudarc 0.19. |
+//! | `cuda-12080` | yes | Picks cudarc's bindings. Swap it for the `cuda-NNNNN` that your other dependencies use. Any of them runs on CUDA 12 and 13. |
+//! | `glsl` | no | GLSL shaders, through glslang, which needs a C++ compiler. |
+
+mod compile;
+mod element;
+mod error;
+mod exec;
+mod gpu;
+mod graph;
+mod memory;
+mod program;
+mod run;
+mod trace;
+mod view;
+pub mod vulkan;
+
+/// Finding the libraries of the CUDA toolkit.
+pub mod cuda {
+    pub use crosswire_cuda::{Error, Library, find_library, nvrtc_info};
+}
+
+pub use bytemuck;
+#[cfg(feature = "cudarc-0_19")]
+pub use cudarc;
+pub use half::{bf16, f16};
+#[cfg(feature = "vulkano-0_35")]
+pub use vulkano;
+
+pub use crosswire_vulkan::{Filter, Format, Sampler, Topology, Wrap};
+pub use element::Element;
+pub use error::{BoxError, Error, ErrorKind, Result, StepResult};
+pub use gpu::{Gpu, GpuBuilder, Survey, survey};
+pub use graph::args::{Arg, Args, ByValue};
+pub use graph::buffer::{Buffer, Read, Ring, Write};
+pub use graph::draw::Draw;
+pub use graph::image::{Image, ImageDesc, ImageRead, ImageWrite};
+pub use graph::inputs::{Input, Inputs, Param, Slot, Value};
+pub use graph::size::{Count, Size};
+pub use graph::steps::{CopyEnd, Gate, Step, StepId, kind};
+pub use graph::{Graph, Kept, Output};
+pub use memory::{
+    BorrowedBuffer, BorrowedImage, MemoryUse, Persistent, PersistentImage, Pinned, PinnedMut,
+};
+pub use program::{
+    CompiledKernel, CompiledShader, Kernel, Program, Shader, Threads, TwinFn, TwinParam,
+};
+pub use run::{Opener, Options, Pipeline, Plan, Run, Stream};
+pub use trace::Trace;
+pub use view::{
+    Context, Cuda, CudaArgs, CudaImage, CudaView, CudaViewMut, HostImage, HostImageMut, Vulkan,
+    VulkanImage, VulkanView,
+};

@@ -1,0 +1,124 @@
+//! Issuing work to the CUDA stream.
+
+use crosswire_cuda::{Params, nvtx};
+use crosswire_scheduler::{Issued, Lane, Part, Ticket};
+
+use super::kernel::{Side, prepare};
+use super::lane::{Job, Outcome, named};
+use super::{RunData, guarded};
+use crate::error::{ErrorKind, Lift, Result};
+use crate::gpu::Line;
+use crate::gpu::cuda::CudaSide;
+use crate::graph::steps::{Body, StepDecl};
+use crate::trace::{Moment, Span};
+use crate::view::{Context, Cuda, Cursor, Joins};
+
+pub(super) fn issue(
+    job: &Job<'_>,
+    cuda: &CudaSide,
+    ticket: &mut Ticket,
+    outcome: &mut Outcome,
+) -> Result<Option<Issued>> {
+    let stream = &cuda.stream;
+    for &wait in job.waits {
+        job.backend.make_wait(stream, wait.into())?;
+    }
+    for (part, run) in job.parts {
+        if let Err(error) = issue_part(job, cuda, part, run, &mut outcome.spans) {
+            outcome.failures.push((part.run, error));
+        }
+    }
+    if !outcome.failures.is_empty() {
+        cuda.relay.check().lift().or_else(|error| {
+            if error.kind() == ErrorKind::Lost {
+                Err(error)
+            } else {
+                Ok(())
+            }
+        })?;
+    }
+    // A part that failed may have enqueued work, so it signals too. If that cannot be done, nothing
+    // can ever be ordered after the stream again.
+    let signal = ticket.signal(|value| cuda.signal(stream, Line::Lane(Lane::Cuda), value));
+    signal
+        .map(Some)
+        .map_err(|error| error.of_kind(ErrorKind::Lost))
+}
+
+fn issue_part(
+    job: &Job<'_>,
+    cuda: &CudaSide,
+    part: &Part,
+    run: &RunData,
+    spans: &mut Vec<Span>,
+) -> Result<()> {
+    let stream = &cuda.stream;
+    run.after
+        .vulkan
+        .map_or(Ok(()), |signal| job.backend.make_wait(stream, signal))?;
+    run.after
+        .events
+        .iter()
+        .try_for_each(|event| stream.wait_event(event))
+        .lift()?;
+
+    let stage = job.stage as usize;
+    let whole = part.batches.len() == job.compiled.outline.plan.stages[stage].batches.len();
+    let replay = &job.compiled.replays[stage];
+    if whole && job.trace.is_none() && replay.is_warm() {
+        return replay.run(job, cuda, run);
+    }
+    let mut params = Params::new();
+    let mut last = job.trace.map(|_| Moment::on_stream(stream)).transpose()?;
+    for (_, step) in job.steps(part) {
+        issue_step(job, cuda, step, run, &mut params)?;
+        if let Some(from) = last.take() {
+            let to = Moment::on_stream(stream)?;
+            spans.push(Span::new(
+                Lane::Cuda,
+                &step.label,
+                run.number,
+                from,
+                to.clone(),
+            ));
+            last = Some(to);
+        }
+    }
+    replay.count_direct(whole);
+    Ok(())
+}
+
+/// Enqueues one step, or adds it to the capture that is under way.
+pub(super) fn issue_step(
+    job: &Job<'_>,
+    cuda: &CudaSide,
+    step: &StepDecl,
+    run: &RunData,
+    params: &mut Params,
+) -> Result<()> {
+    nvtx::push(&step.label);
+    let result = named(step, || match &step.body {
+        Body::Cuda {
+            call, replayable, ..
+        } => {
+            let joins = Joins::new(&cuda.stream);
+            // An earlier closure may have left another context current.
+            let _current = cuda.context.enter().lift()?;
+            let context = Cuda::new(Context::new(run, *replayable), &cuda.stream, job.backend.id);
+            // SAFETY: the stream is ordered after the step's dependencies, and only CUDA views are taken.
+            let mut cursor = unsafe { Cursor::new(&step.args, run, Some(&joins)) };
+            let called = guarded(|| call.lock()(&context, &mut cursor));
+            let joined = joins.finish();
+            called.and(joined)
+        }
+        _ => match prepare(step, run, Side::Cuda, params)? {
+            // SAFETY: the arguments were checked, and `Graph::launch` asks the rest of its caller.
+            Some((kernel, launch)) => {
+                unsafe { cuda.stream.launch(kernel.function(), &launch, params) }.lift()
+            }
+            None => Ok(()),
+        },
+    });
+    nvtx::pop();
+    result
+}

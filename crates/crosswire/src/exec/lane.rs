@@ -1,0 +1,147 @@
+//! The loop of a thread that issues one GPU lane's work.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crossbeam::sync::Parker;
+use crosswire_scheduler::{Issued, Lane, Part, RunId, Ticket};
+use smallvec::SmallVec;
+
+use super::engine::Engine;
+use super::{RunData, cuda_lane, twin_lane, vulkan_lane};
+use crate::compile::Compiled;
+use crate::error::{Error, ErrorKind, Result};
+use crate::gpu::Backend;
+use crate::graph::steps::StepDecl;
+use crate::trace::{Recording, Span};
+
+/// How long a lane's thread looks for more work before it sleeps: a little over the two context
+/// switches of a round trip, so that back-to-back runs never pay for waking it.
+const SPIN: Duration = Duration::from_micros(500);
+/// With fewer cores, spinning would take time from the threads that make the work.
+const CORES_TO_SPIN: usize = 6;
+
+/// What issuing one ticket takes.
+pub(super) struct Job<'a> {
+    pub backend: &'a Backend,
+    pub compiled: &'a Compiled,
+    pub lane: Lane,
+    pub stage: u32,
+    pub waits: &'a [Issued],
+    pub parts: &'a [(Part, Arc<RunData>)],
+    pub trace: Option<&'a Arc<Recording>>,
+}
+
+/// What issuing one ticket gave.
+#[derive(Default)]
+pub(super) struct Outcome {
+    pub failures: Vec<(RunId, Error)>,
+    pub spans: Vec<Span>,
+}
+
+impl<'a> Job<'a> {
+    /// A part's steps in order, each with its index.
+    pub fn steps(&self, part: &'a Part) -> impl Iterator<Item = (usize, &'a StepDecl)> + use<'a> {
+        let compiled = self.compiled;
+        let steps = part
+            .batches
+            .iter()
+            .flat_map(|batch| compiled.outline.plan.batches[batch.index()].steps());
+        steps.map(|step| (step.index(), &compiled.steps[step.index()]))
+    }
+}
+
+pub(super) fn issue(engine: &Arc<Engine>, lane: Lane, parker: &Parker) {
+    let backend = &engine.backend;
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let spin = if cores >= CORES_TO_SPIN && !backend.is_software() {
+        SPIN
+    } else {
+        Duration::ZERO
+    };
+    let _current = backend
+        .cuda
+        .as_ref()
+        .filter(|_| lane == Lane::Cuda)
+        .map(|cuda| cuda.context.enter());
+    loop {
+        let mut state = engine.state.lock();
+        let Some(mut ticket) = state.issuer.next(lane) else {
+            if state.should_exit() {
+                return;
+            }
+            drop(state);
+            engine.issuers[lane.index()].wait(parker, spin);
+            continue;
+        };
+        let compiled = state.pipelines[&ticket.pipeline()].compiled.clone();
+        let parts: SmallVec<[_; 1]> = ticket
+            .parts()
+            .iter()
+            .map(|part| (part.clone(), state.job(part.run).1))
+            .collect();
+        let trace = state.trace.clone();
+        drop(state);
+
+        let waits = SmallVec::<[_; 3]>::from_slice(ticket.waits());
+        let job = Job {
+            backend,
+            compiled: &compiled,
+            lane,
+            stage: ticket.stage(),
+            waits: &waits,
+            parts: &parts,
+            trace: trace.as_ref(),
+        };
+        let failures = issue_ticket(engine, &job, &mut ticket);
+        // The state's own references go last, so that user destructors run where it chooses.
+        drop((compiled, parts, trace));
+        engine.update(|state| {
+            state
+                .errors
+                .extend(failures.iter().map(|(_, error)| error.clone()));
+            state.issuer.finish(ticket, failures);
+        });
+    }
+}
+
+fn issue_ticket(engine: &Arc<Engine>, job: &Job<'_>, ticket: &mut Ticket) -> Vec<(RunId, Error)> {
+    let mut outcome = Outcome::default();
+    let issued = match (job.lane, &job.backend.cuda) {
+        (Lane::Cuda, Some(cuda)) => cuda_lane::issue(job, cuda, ticket, &mut outcome),
+        (Lane::Cuda, None) => twin_lane::issue(job, ticket, &mut outcome),
+        _ => vulkan_lane::issue(job, ticket, &mut outcome),
+    };
+    match (issued, job.trace) {
+        (Ok(Some(signal)), Some(trace)) => trace.issued(signal, job.waits, outcome.spans),
+        (Ok(_), _) => {}
+        (Err(error), _) => fail_ticket(engine, job, &error, &mut outcome.failures),
+    }
+    outcome.failures
+}
+
+/// Fails the parts of a ticket that could not be handed to its driver.
+fn fail_ticket(
+    engine: &Arc<Engine>,
+    job: &Job<'_>,
+    error: &Error,
+    failures: &mut Vec<(RunId, Error)>,
+) {
+    if error.kind() == ErrorKind::Lost {
+        // A failed step is the likeliest cause, and the only clue to it.
+        let cause = failures.first().map_or(error, |(_, failure)| failure);
+        engine.lose(cause, job.lane == Lane::Cuda && !job.backend.is_software());
+    }
+    for (part, _) in job.parts {
+        if failures.iter().all(|(run, _)| *run != part.run) {
+            let label = job.steps(part).next().map_or("", |(_, step)| &step.label);
+            failures.push((part.run, error.clone().in_step(label)));
+        }
+    }
+}
+
+/// Issues one step under its name, and names it in any error.
+pub(super) fn named<T>(step: &StepDecl, issue: impl FnOnce() -> Result<T>) -> Result<T> {
+    let _span = tracing::trace_span!("step", label = step.label).entered();
+    issue().map_err(|error| error.in_step(&step.label))
+}

@@ -1,0 +1,99 @@
+//! Starting and stopping the executor's threads.
+
+use std::sync::Arc;
+use std::thread::JoinHandle;
+
+use crossbeam::sync::Parker;
+use crosswire_scheduler::Lane;
+use parking_lot::{Condvar, Mutex};
+
+use super::bell::Bell;
+use super::engine::{Engine, State};
+use super::pool::Pool;
+use super::wait::deadline;
+use super::{ON_EXECUTOR, lane, on_executor, watcher};
+use crate::error::{Error, ErrorKind, Result};
+use crate::gpu::Backend;
+
+/// The threads of one `Gpu`, which end when this is dropped and their work is done.
+pub(crate) struct Threads {
+    pub engine: Arc<Engine>,
+    handles: Vec<JoinHandle<()>>,
+}
+
+pub(super) fn spawn(name: String, body: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
+    let body = || {
+        ON_EXECUTOR.set(true);
+        body();
+    };
+    // As much as a main thread has: closures may run Python, or a model's whole forward pass.
+    let builder = std::thread::Builder::new().name(name).stack_size(8 << 20);
+    builder.spawn(body).map_err(|error| {
+        Error::new(
+            ErrorKind::OutOfMemory,
+            format!("could not start a thread: {error}"),
+        )
+    })
+}
+
+impl Threads {
+    pub fn start(backend: Backend) -> Result<Self> {
+        let [issuers, watchers]: [[Parker; 4]; 2] = Default::default();
+        let engine = Arc::new(Engine {
+            state: Mutex::new(State::new(Pool::new())),
+            changed: Condvar::new(),
+            issuers: issuers.each_ref().map(Bell::new),
+            watchers: watchers.each_ref().map(Bell::new),
+            backend,
+        });
+        let mut threads = Self {
+            engine: engine.clone(),
+            handles: Vec::new(),
+        };
+        engine.state.lock().pool.grow(&engine)?;
+        for (lane, (issuer, watcher)) in
+            Lane::GPU.into_iter().zip(issuers.into_iter().zip(watchers))
+        {
+            let (first, second) = (engine.clone(), engine.clone());
+            threads.handles.push(spawn(format!("xw {lane}"), move || {
+                lane::issue(&first, lane, &issuer)
+            })?);
+            threads
+                .handles
+                .push(spawn(format!("xw {lane} watch"), move || {
+                    watcher::watch(&second, lane, &watcher)
+                })?);
+        }
+        Ok(threads)
+    }
+}
+
+impl Drop for Threads {
+    fn drop(&mut self) {
+        let engine = &self.engine;
+        engine.update(|state| state.closing = true);
+        if on_executor() {
+            return;
+        }
+        // Every pipeline has had its time to drain, so a run that is unfinished now is stuck.
+        let (mut state, deadline) = (engine.state.lock(), deadline(engine.backend.timeout));
+        while state.unfinished == 0 && !state.pool.is_idle() {
+            if engine.changed.wait_until(&mut state, deadline).timed_out() {
+                break;
+            }
+        }
+        if state.unfinished > 0 || !state.pool.is_idle() {
+            tracing::warn!(
+                runs = state.unfinished,
+                "the GPU closes with work unfinished; what it uses is leaked"
+            );
+            return;
+        }
+        self.handles.append(&mut state.pool.workers);
+        drop(state);
+        // Joining means that the drivers are torn down here, and not while the process exits.
+        self.handles
+            .drain(..)
+            .for_each(|thread| drop(thread.join()));
+    }
+}

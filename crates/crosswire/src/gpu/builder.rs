@@ -1,0 +1,153 @@
+//! Choosing what a `Gpu` is made of: our own devices, or an application's.
+
+use std::ffi::c_void;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crosswire_cuda::Context;
+use crosswire_vulkan::Device;
+
+use super::pairing::Survey;
+use super::{Backend, Gpu};
+use crate::error::{Error, ErrorKind, Lift, Result};
+use crate::vulkan::RawDevice;
+
+type Queues = Vec<Arc<vulkano::device::Queue>>;
+
+/// Settings for a [`Gpu`].
+#[must_use]
+pub struct GpuBuilder {
+    ordinal: Option<usize>,
+    software: bool,
+    timeout: Duration,
+    validate: bool,
+    queues: Option<Result<Queues>>,
+    context: Option<Result<Context>>,
+}
+
+impl GpuBuilder {
+    pub(super) fn new() -> Self {
+        Self {
+            ordinal: None,
+            software: false,
+            timeout: Duration::from_secs(60),
+            validate: std::env::var_os("CROSSWIRE_VALIDATE").is_some_and(|value| value == "1"),
+            queues: None,
+            context: None,
+        }
+    }
+
+    /// Picks the GPU by CUDA's number for it. Otherwise it is the first that both APIs list.
+    pub fn device(mut self, ordinal: usize) -> Self {
+        self.ordinal = Some(ordinal);
+        self
+    }
+
+    /// Runs host twins in place of CUDA: see [`Gpu::software`].
+    pub fn software(mut self) -> Self {
+        self.software = true;
+        self
+    }
+
+    /// Sets how long a wait lasts unless its pipeline or run says otherwise. The default is a minute.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.timeout = timeout;
+        self
+    }
+
+    /// Turns on Vulkan's validation layer, whose errors then fail waits. On the software path it
+    /// also compiles kernels, to check their arguments. `CROSSWIRE_VALIDATE=1` makes this the default.
+    pub fn validate(mut self, validate: bool) -> Self {
+        self.validate = validate;
+        self
+    }
+
+    /// Uses an application's device, through its graphics and compute queue and up to two transfer
+    /// queues. It needs what [`vulkan::requirements`](crate::vulkan::requirements) lists.
+    ///
+    /// Submissions take vulkano's lock on the queue, so the application may go on using it.
+    #[cfg(feature = "vulkano-0_35")]
+    pub fn vulkano_queues(
+        mut self,
+        main: Arc<vulkano::device::Queue>,
+        transfer: impl IntoIterator<Item = Arc<vulkano::device::Queue>>,
+    ) -> Self {
+        self.queues = Some(Ok([main].into_iter().chain(transfer).collect()));
+        self
+    }
+
+    /// Uses an application's device, given as raw handles from the system's Vulkan loader.
+    ///
+    /// # Safety
+    ///
+    /// The handles are as described, and outlive the `Gpu` and all that is made from it. The
+    /// application uses the same queues only within [`Gpu::with_queues_locked`].
+    pub unsafe fn raw_vulkan(mut self, device: &RawDevice) -> Self {
+        // SAFETY: the caller vouches for the handles.
+        self.queues = Some(unsafe { Device::wrap(&device.0) }.lift());
+        self
+    }
+
+    /// Uses an application's `CUcontext`. Otherwise it is the device's primary context, which the
+    /// CUDA runtime, cudarc and PyTorch use too.
+    ///
+    /// # Safety
+    ///
+    /// The context outlives the `Gpu` and all that is made from it.
+    pub unsafe fn cuda_context(mut self, context: *mut c_void) -> Self {
+        // SAFETY: the caller vouches for the context.
+        self.context = Some(unsafe { Context::from_raw(context) }.lift());
+        self
+    }
+
+    /// Opens the GPU, and checks that semaphores pass both ways.
+    pub fn open(self) -> Result<Gpu> {
+        let given = self.context.transpose()?.filter(|_| !self.software);
+        let ordinal = given
+            .as_ref()
+            .map(|context| context.device().ordinal)
+            .or(self.ordinal);
+        let (device, paired) = match self.queues.transpose()? {
+            Some(queues) => {
+                let device = Device::adopt(queues, !self.software).lift()?;
+                let pair = || {
+                    Survey::beside(device.adapter())
+                        .pair(ordinal)
+                        .map(|(ordinal, _)| ordinal)
+                };
+                let paired = (!self.software).then(pair).transpose()?;
+                (device, paired)
+            }
+            None if self.software => (any_device(&Survey::new(self.validate, false))?, None),
+            None => {
+                let survey = Survey::new(self.validate, true);
+                let (ordinal, adapter) = survey.pair(ordinal)?;
+                (
+                    Device::new(survey.instance.clone()?, adapter, true).lift()?,
+                    Some(ordinal),
+                )
+            }
+        };
+        let context = paired
+            .map(|ordinal| given.map_or_else(|| Context::primary(ordinal).lift(), Ok))
+            .transpose()?;
+        Gpu::start(Backend::new(device, context, self.timeout, self.validate)?)
+    }
+}
+
+/// The first Vulkan device that will do, a real GPU before a software one.
+fn any_device(survey: &Survey) -> Result<Arc<Device>> {
+    let mut adapters = survey.adapters.clone()?;
+    adapters.sort_by_key(|adapter| adapter.software);
+    let mut failure = Error::new(
+        ErrorKind::Unavailable,
+        "Vulkan lists no device\nhelp: install a driver; mesa-vulkan-drivers has a software one",
+    );
+    for adapter in &adapters {
+        match Device::new(survey.instance.clone()?, adapter, false).lift() {
+            Ok(device) => return Ok(device),
+            Err(error) => failure = error,
+        }
+    }
+    Err(failure)
+}

@@ -1,0 +1,144 @@
+//! The `Gpu`: one device as both APIs see it, with the threads that issue its work.
+
+mod backend;
+mod builder;
+pub(crate) mod cuda;
+mod pairing;
+
+use std::ffi::c_void;
+use std::sync::Arc;
+
+use crate::error::{Lift, Result};
+use crate::exec::{Engine, Threads};
+use crate::graph::Graph;
+use crate::memory::MemoryUse;
+pub(crate) use backend::{Backend, Line, Signal};
+pub use builder::GpuBuilder;
+pub use pairing::{Survey, survey};
+
+/// One GPU, paired across Vulkan and CUDA. Clones are handles to the same one.
+#[derive(Clone)]
+pub struct Gpu(Arc<Threads>);
+
+impl Gpu {
+    /// Opens the first GPU that both Vulkan and CUDA list. It never falls back to software.
+    pub fn open() -> Result<Self> {
+        Self::builder().open()
+    }
+
+    /// Opens any Vulkan device, lavapipe included, and runs each CUDA step's host twin in its place.
+    pub fn software() -> Result<Self> {
+        Self::builder().software().open()
+    }
+
+    /// Chooses the device, the deadline, or an application's own Vulkan and CUDA objects.
+    pub fn builder() -> GpuBuilder {
+        GpuBuilder::new()
+    }
+
+    /// Starts an empty graph.
+    pub fn graph(&self) -> Graph {
+        Graph::new(self.clone())
+    }
+
+    /// Whether twins stand in for CUDA.
+    pub fn is_software(&self) -> bool {
+        self.backend().is_software()
+    }
+
+    /// The device's name.
+    pub fn name(&self) -> &str {
+        &self.backend().device.limits().device_name
+    }
+
+    /// CUDA's number for the device.
+    pub fn cuda_ordinal(&self) -> Option<usize> {
+        self.context().map(|context| context.device().ordinal)
+    }
+
+    /// CUDA's major and minor compute capability.
+    pub fn compute_capability(&self) -> Option<(u32, u32)> {
+        self.context()
+            .map(|context| context.device().compute_capability)
+    }
+
+    /// The number of streaming multiprocessors.
+    pub fn multiprocessors(&self) -> Option<u32> {
+        self.context()
+            .map(|context| context.device().multiprocessors)
+    }
+
+    /// The GPU's free bytes, as CUDA reports them.
+    pub fn free_memory(&self) -> Result<Option<u64>> {
+        self.context()
+            .map(|context| Ok(context.memory_info().lift()?.free))
+            .transpose()
+    }
+
+    /// The memory that this `Gpu` has allocated.
+    pub fn memory(&self) -> MemoryUse {
+        self.backend().memory_use()
+    }
+
+    /// The most bytes in one buffer.
+    pub fn max_buffer_bytes(&self) -> u64 {
+        self.backend().largest_buffer
+    }
+
+    /// The most bytes that one argument of a shader can have. Kernels have no such limit.
+    pub fn max_binding_bytes(&self) -> u64 {
+        self.backend()
+            .device
+            .limits()
+            .max_storage_buffer_range
+            .into()
+    }
+
+    /// Whether uploads have a transfer-only queue, and so overlap with kernels.
+    pub fn has_transfer_queue(&self) -> bool {
+        self.backend().device.has_transfer_queue()
+    }
+
+    /// The `CUcontext`.
+    pub fn raw_cuda_context(&self) -> Option<*mut c_void> {
+        self.context().map(crosswire_cuda::Context::raw)
+    }
+
+    /// The main queue, which leads to the device, for making what a `vulkan` step uses.
+    #[cfg(feature = "vulkano-0_35")]
+    pub fn vulkano_queue(&self) -> &Arc<vulkano::device::Queue> {
+        self.backend().device.queue(crosswire_vulkan::Queue::Main)
+    }
+
+    /// Keeps this `Gpu` from submitting to any queue while `work` runs, so that an application which
+    /// shares raw queues with it can submit or present. `work` must not call into Crosswire.
+    pub fn with_queues_locked<R>(&self, work: impl FnOnce() -> R) -> R {
+        self.backend().device.with_queues_locked(work)
+    }
+
+    fn start(backend: Backend) -> Result<Self> {
+        Ok(Self(Arc::new(Threads::start(backend)?)))
+    }
+
+    fn context(&self) -> Option<&crosswire_cuda::Context> {
+        self.backend().cuda.as_ref().map(|cuda| &cuda.context)
+    }
+
+    pub(crate) fn engine(&self) -> &Arc<Engine> {
+        &self.0.engine
+    }
+
+    pub(crate) fn backend(&self) -> &Backend {
+        &self.engine().backend
+    }
+}
+
+impl std::fmt::Debug for Gpu {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let mut fields = f.debug_struct("Gpu");
+        fields
+            .field("name", &self.name())
+            .field("software", &self.is_software())
+            .finish()
+    }
+}

@@ -1,0 +1,310 @@
+//! A step's arguments: how they are declared, and the views that its closure gets of them.
+
+use crosswire_cuda::ArgKind;
+use crosswire_scheduler::Mode;
+use crosswire_vulkan::Sampler;
+use half::{bf16, f16};
+
+use super::buffer::{Extent, Read, Write};
+use super::image::{Image, ImageRead, ImageWrite};
+use super::inputs::{Bytes, InputId, Param};
+use crate::element::{Element, ElementType};
+use crate::view::{
+    CudaImage, CudaView, CudaViewMut, Cursor, HostImage, HostImageMut, VulkanImage, VulkanView,
+};
+
+/// Plain data that a step takes by value, such as a struct or an array.
+#[derive(Clone, Copy, Debug)]
+pub struct ByValue<T>(pub T);
+
+/// An argument whose type is known only at run time, for shaders and kernels. Closures see `()`.
+#[derive(Clone, Debug)]
+pub struct Arg(pub(crate) Vec<Declared>);
+
+/// One argument, as it was declared.
+#[derive(Clone, Debug)]
+pub(crate) enum Decl {
+    Buffer {
+        extent: Extent,
+        element: ElementType,
+        mode: Mode,
+    },
+    Image {
+        image: Image,
+        mode: Mode,
+        sampler: Option<Sampler>,
+    },
+    Sampler(Sampler),
+    Value(Bytes, ElementType),
+    Param(InputId, ElementType),
+    Null,
+}
+
+/// Keeps [`Args`] from being implemented elsewhere, as no other crate can name it.
+#[derive(Clone, Debug)]
+pub struct Declared(pub(crate) Decl);
+
+/// What a step touches and takes, in order.
+///
+/// | Argument | Host step or twin gets | CUDA closure gets | Vulkan closure gets |
+/// |---|---|---|---|
+/// | `buffer.read()` | `&[T]` | [`CudaView`] | [`VulkanView`] |
+/// | `buffer.write()`, `buffer.update()` | `&mut [T]` | [`CudaViewMut`] | [`VulkanView`] |
+/// | `image.read()`, `image.sampled(..)` | [`HostImage`] | [`CudaImage`] | [`VulkanImage`] |
+/// | `image.write()`, `image.update()` | [`HostImageMut`] | [`CudaImage`] | [`VulkanImage`] |
+/// | a number, [`ByValue`], [`Param`], [`Sampler`] | the value | the value | the value |
+///
+/// Tuples of up to 20, `Vec`s and `Option`s of arguments are arguments too; a kernel gets `None`
+/// as a null pointer. Views cannot outlive the call:
+///
+/// ```compile_fail,E0521
+/// # fn escape(graph: &mut crosswire::Graph, x: crosswire::Buffer<f32>) {
+/// let mut kept = Vec::new();
+/// graph.host("keep", x.read(), move |_, x| Ok(kept.push(x)));
+/// # }
+/// ```
+pub trait Args: Clone + Send + 'static {
+    /// What a host step or a twin gets.
+    type Host<'a>;
+    /// What a CUDA closure gets.
+    type Cuda<'a>;
+    /// What a Vulkan closure gets.
+    type Vulkan<'a>;
+
+    #[doc(hidden)]
+    fn declare(&self, all: &mut Vec<Declared>);
+    #[doc(hidden)]
+    fn host<'a>(&self, cursor: &mut Cursor<'a>) -> Self::Host<'a>;
+    #[doc(hidden)]
+    fn cuda<'a>(&self, cursor: &mut Cursor<'a>) -> Self::Cuda<'a>;
+    #[doc(hidden)]
+    fn vulkan<'a>(&self, cursor: &mut Cursor<'a>) -> Self::Vulkan<'a>;
+}
+
+pub(crate) fn declare(args: &impl Args) -> Vec<Decl> {
+    let mut all = Vec::new();
+    args.declare(&mut all);
+    all.into_iter().map(|declared| declared.0).collect()
+}
+
+/// Implements [`Args`] for a single argument, from its declaration and its three views.
+macro_rules! single {
+    (
+        [$($generics:tt)*] $arg:ty, |$this:ident| $decl:expr, |$cursor:ident|
+        $host:ty = $get_host:expr, $cuda:ty = $get_cuda:expr, $vulkan:ty = $get_vulkan:expr
+    ) => {
+        impl<$($generics)*> Args for $arg {
+            type Host<'a> = $host;
+            type Cuda<'a> = $cuda;
+            type Vulkan<'a> = $vulkan;
+
+            fn declare(&self, all: &mut Vec<Declared>) {
+                let $this = self;
+                all.push(Declared($decl));
+            }
+            fn host<'a>(&self, $cursor: &mut Cursor<'a>) -> Self::Host<'a> {
+                $get_host
+            }
+            fn cuda<'a>(&self, $cursor: &mut Cursor<'a>) -> Self::Cuda<'a> {
+                $get_cuda
+            }
+            fn vulkan<'a>(&self, $cursor: &mut Cursor<'a>) -> Self::Vulkan<'a> {
+                $get_vulkan
+            }
+        }
+    };
+    ([$($generics:tt)*] $arg:ty, |$this:ident| $decl:expr, |$cursor:ident| $view:ty = $get:expr) => {
+        single!([$($generics)*] $arg, |$this| $decl, |$cursor| $view = $get, $view = $get, $view = $get);
+    };
+}
+
+impl Decl {
+    fn buffer<T: Element>(extent: Extent, mode: Mode) -> Self {
+        let element = ElementType::of::<T>();
+        Self::Buffer {
+            extent,
+            element,
+            mode,
+        }
+    }
+
+    fn value<T: Element>(value: &T) -> Self {
+        Self::Value(
+            Bytes::from_slice(bytemuck::bytes_of(value)),
+            ElementType::of::<T>(),
+        )
+    }
+
+    /// How the argument touches its resource, if it names one.
+    pub fn mode(&self) -> Option<Mode> {
+        match *self {
+            Self::Buffer { mode, .. } | Self::Image { mode, .. } => Some(mode),
+            _ => None,
+        }
+    }
+
+    pub fn writes(&self) -> bool {
+        matches!(self.mode(), Some(Mode::Write | Mode::Update))
+    }
+
+    /// What a kernel would be given, if it can take this.
+    pub fn for_kernel(&self) -> Option<ArgKind> {
+        let buffer = |element: ElementType, writable| ArgKind::Buffer {
+            element: element.for_cuda(),
+            writable,
+        };
+        Some(match *self {
+            Self::Buffer { element, .. } => buffer(element, self.writes()),
+            Self::Null => buffer(ElementType::BYTE, true),
+            Self::Image { sampler: None, .. } => ArgKind::Surface,
+            Self::Image { .. } => ArgKind::Texture,
+            Self::Value(_, element) | Self::Param(_, element) => {
+                ArgKind::Scalar(element.for_cuda())
+            }
+            Self::Sampler(_) => return None,
+        })
+    }
+
+    /// The index of the resource that the argument names.
+    pub fn resource(&self) -> Option<usize> {
+        match self {
+            Self::Buffer { extent, .. } => Some(extent.resource.index as usize),
+            Self::Image { image, .. } => Some(image.resource.index as usize),
+            _ => None,
+        }
+    }
+}
+
+single!([T: Element] Read<T>, |arg| Decl::buffer::<T>(arg.0.extent, Mode::Read), |cursor|
+    &'a [T] = cursor.slice(), CudaView<'a, T> = CudaView::new(cursor), VulkanView<'a, T> = VulkanView::new(cursor));
+single!([T: Element] Write<T>, |arg| Decl::buffer::<T>(arg.0.extent, arg.1), |cursor|
+    &'a mut [T] = cursor.slice_mut(), CudaViewMut<'a, T> = CudaViewMut::new(cursor), VulkanView<'a, T> = VulkanView::new(cursor));
+single!([] ImageRead, |arg| Decl::Image { image: arg.0, mode: Mode::Read, sampler: arg.1 }, |cursor|
+    HostImage<'a> = HostImage::new(cursor), CudaImage<'a> = CudaImage::new(cursor), VulkanImage<'a> = VulkanImage::new(cursor));
+single!([] ImageWrite, |arg| Decl::Image { image: arg.0, mode: arg.1, sampler: None }, |cursor|
+    HostImageMut<'a> = HostImageMut::new(cursor), CudaImage<'a> = CudaImage::new(cursor), VulkanImage<'a> = VulkanImage::new(cursor));
+single!([] Sampler, |arg| Decl::Sampler(*arg), |cursor| Sampler = cursor.sampler());
+single!([T: Element] Param<T>, |arg| Decl::Param(arg.0, arg.element()), |cursor| T = cursor.value());
+single!([T: Element] ByValue<T>, |arg| Decl::value(&arg.0), |cursor| ByValue<T> = ByValue(cursor.value()));
+single!([] bool, |arg| Decl::Value(Bytes::from_slice(&[u8::from(*arg)]), ElementType::Bool), |cursor|
+    bool = cursor.value::<u8>() != 0);
+
+/// Calls a macro with each type of number.
+macro_rules! for_numbers {
+    ($apply:ident) => {
+        $crate::graph::args::for_numbers!($apply: u8 u16 u32 u64 usize i8 i16 i32 i64 f16 bf16 f32 f64);
+    };
+    ($apply:ident: $($number:ty)*) => { $($apply!($number);)* };
+}
+pub(crate) use for_numbers;
+
+macro_rules! number {
+    ($number:ty) => {
+        single!([] $number, |arg| Decl::value(arg), |cursor| $number = cursor.value());
+    };
+}
+for_numbers!(number);
+
+/// Implements the three views of a container from one way to visit its members.
+macro_rules! views {
+    (|$this:ident, $cursor:ident, $view:ident| $body:expr) => {
+        views!(@one host Host |$this, $cursor, $view| $body);
+        views!(@one cuda Cuda |$this, $cursor, $view| $body);
+        views!(@one vulkan Vulkan |$this, $cursor, $view| $body);
+    };
+    (@one $method:ident $kind:ident |$this:ident, $cursor:ident, $view:ident| $body:expr) => {
+        #[allow(non_snake_case, unused_variables, unused_macros, clippy::unused_unit)]
+        fn $method<'a>(&self, $cursor: &mut Cursor<'a>) -> Self::$kind<'a> {
+            macro_rules! $view {
+                ($member:expr) => { $member.$method($cursor) };
+            }
+            let $this = self;
+            $body
+        }
+    };
+}
+
+impl<A: Args> Args for Vec<A> {
+    type Host<'a> = Vec<A::Host<'a>>;
+    type Cuda<'a> = Vec<A::Cuda<'a>>;
+    type Vulkan<'a> = Vec<A::Vulkan<'a>>;
+
+    fn declare(&self, all: &mut Vec<Declared>) {
+        self.iter().for_each(|arg| arg.declare(all));
+    }
+    views!(|args, cursor, view| args.iter().map(|arg| view!(arg)).collect());
+}
+
+impl<A: Args> Args for Option<A> {
+    type Host<'a> = Option<A::Host<'a>>;
+    type Cuda<'a> = Option<A::Cuda<'a>>;
+    type Vulkan<'a> = Option<A::Vulkan<'a>>;
+
+    fn declare(&self, all: &mut Vec<Declared>) {
+        match self {
+            Some(arg) => arg.declare(all),
+            None => all.push(Declared(Decl::Null)),
+        }
+    }
+    views!(|arg, cursor, view| match arg {
+        Some(arg) => Some(view!(arg)),
+        None => {
+            cursor.skip(1);
+            None
+        }
+    });
+}
+
+impl Arg {
+    /// Forgets the type of one or more arguments.
+    pub fn new(args: impl Args) -> Self {
+        let mut all = Vec::new();
+        args.declare(&mut all);
+        Self(all)
+    }
+}
+
+impl Args for Arg {
+    type Host<'a> = ();
+    type Cuda<'a> = ();
+    type Vulkan<'a> = ();
+
+    fn declare(&self, all: &mut Vec<Declared>) {
+        all.extend_from_slice(&self.0);
+    }
+    views!(|arg, cursor, view| cursor.skip(arg.0.len()));
+}
+
+/// Calls a macro with the type parameters of each tuple, from 20 members down to none.
+macro_rules! for_tuples {
+    ($apply:ident) => {
+        $crate::graph::args::for_tuples!($apply: A B C D E F G H I J K L M N O P Q R S T);
+    };
+    ($apply:ident:) => { $apply!(); };
+    ($apply:ident: $first:ident $($rest:ident)*) => {
+        $apply!($first $($rest)*);
+        $crate::graph::args::for_tuples!($apply: $($rest)*);
+    };
+}
+pub(crate) use for_tuples;
+
+macro_rules! tuple {
+    ($($name:ident)*) => {
+        impl<$($name: Args),*> Args for ($($name,)*) {
+            type Host<'a> = ($($name::Host<'a>,)*);
+            type Cuda<'a> = ($($name::Cuda<'a>,)*);
+            type Vulkan<'a> = ($($name::Vulkan<'a>,)*);
+
+            #[allow(non_snake_case, unused_variables)]
+            fn declare(&self, all: &mut Vec<Declared>) {
+                let ($($name,)*) = self;
+                $($name.declare(all);)*
+            }
+            views!(|args, cursor, view| {
+                let ($($name,)*) = args;
+                ($(view!($name),)*)
+            });
+        }
+    };
+}
+for_tuples!(tuple);

@@ -1,0 +1,274 @@
+//! An application's own Vulkan buffers and images, which runs borrow.
+
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use crosswire_vulkan::{Bound, Span};
+use vulkano::buffer::{BufferUsage, Subbuffer};
+use vulkano::device::DeviceOwned;
+use vulkano::image::ImageUsage;
+
+use super::{ALIGNMENT, Address, Place, SharedImage, Stored};
+use crate::element::Element;
+use crate::error::{Error, Lift, Result, ensure};
+use crate::gpu::{Backend, Gpu};
+use crate::graph::buffer::Buffer;
+use crate::graph::image::{Image, ImageDesc};
+use crate::graph::inputs::{Slot, Value};
+use crate::graph::{Graph, Home};
+use crate::vulkan::{RawBuffer, RawImage};
+
+pub(crate) const GENERAL: i32 = 1;
+
+/// An application's Vulkan buffer, ready to be lent to runs through [`Graph::borrow_buffer`].
+#[derive(Clone)]
+pub struct BorrowedBuffer(Arc<Stored>);
+
+/// An application's Vulkan image, ready to be lent to runs through [`Graph::borrow_image`].
+#[derive(Clone)]
+pub struct BorrowedImage(Arc<Stored>, ImageDesc);
+
+impl Graph {
+    /// A buffer for which each run names a [`BorrowedBuffer`] of at least `len` elements.
+    ///
+    /// A run takes it from the main queue, after all that was submitted there before, and gives it
+    /// back at its end. After a failed run, its contents are undefined.
+    pub fn borrow_buffer<T: Element>(
+        &mut self,
+        label: impl Into<String>,
+        len: usize,
+    ) -> (Buffer<T>, Slot<BorrowedBuffer>) {
+        let label = label.into();
+        let input = self.declare_input(label.clone(), None);
+        (
+            self.buffer_in(label, len, Home::Borrowed(input)),
+            Slot(input, PhantomData),
+        )
+    }
+
+    /// An image for which each run names a [`BorrowedImage`] like `desc`, as for
+    /// [`Graph::borrow_buffer`]. After a failed run, its contents and layout are undefined.
+    pub fn borrow_image(
+        &mut self,
+        label: impl Into<String>,
+        desc: ImageDesc,
+    ) -> (Image, Slot<BorrowedImage>) {
+        let label = label.into();
+        let input = self.declare_input(label.clone(), None);
+        (
+            self.image_in(label, desc, Home::Borrowed(input)),
+            Slot(input, PhantomData),
+        )
+    }
+}
+
+impl Slot<BorrowedBuffer> {
+    /// Lends a buffer to one run.
+    pub fn set(self, buffer: &BorrowedBuffer) -> Value {
+        self.bind(&buffer.0)
+    }
+}
+
+impl Slot<BorrowedImage> {
+    /// Lends an image to one run.
+    pub fn set(self, image: &BorrowedImage) -> Value {
+        self.bind(&image.0)
+    }
+}
+
+impl BorrowedImage {
+    /// Its format and size.
+    pub fn desc(&self) -> ImageDesc {
+        self.1
+    }
+}
+
+impl Gpu {
+    /// Prepares one of the application's buffers for lending. Do this once, and keep the result.
+    ///
+    /// It must start at a multiple of 256 bytes. CUDA steps can use it if its memory is exportable
+    /// (on the software path: mapped and coherent); if not, a run that tries says how to create it.
+    ///
+    /// # Safety
+    ///
+    /// Whenever a run is given it, the main queue's family owns it, and nothing else uses it until
+    /// that run's signals (see [`Run::semaphores`](crate::Run::semaphores)). The same memory has
+    /// one wrapper at a time.
+    #[cfg(feature = "vulkano-0_35")]
+    pub unsafe fn wrap_buffer<T: ?Sized>(
+        &self,
+        label: impl Into<String>,
+        buffer: &Subbuffer<T>,
+    ) -> Result<BorrowedBuffer> {
+        let buffer = buffer.as_bytes().clone();
+        let bound = match buffer.buffer().memory() {
+            vulkano::buffer::BufferMemory::Normal(memory) => Some(Bound::of(memory)),
+            _ => None,
+        };
+        self.lend_buffer(label.into(), Ok((buffer, bound)))
+    }
+
+    /// Prepares one of the application's images for lending, as [`Gpu::wrap_buffer`] does.
+    ///
+    /// # Safety
+    ///
+    /// As for `wrap_buffer`, and whenever a run is given it, it is in `layout`. It is given back in
+    /// the same layout.
+    #[cfg(feature = "vulkano-0_35")]
+    pub unsafe fn wrap_image(
+        &self,
+        label: impl Into<String>,
+        image: &Arc<vulkano::image::Image>,
+        layout: vulkano::image::ImageLayout,
+    ) -> Result<BorrowedImage> {
+        self.lend_image(
+            label.into(),
+            crosswire_vulkan::Image::adopt(image.clone(), None).lift(),
+            layout as i32,
+        )
+    }
+
+    /// Prepares a buffer given as raw handles for lending. Do this once, and keep the result.
+    ///
+    /// # Safety
+    ///
+    /// The handles are as described, on this `Gpu`'s device, and outlive the result and the runs
+    /// that it is lent to. Whenever a run is given it, the main queue's family owns it, and nothing
+    /// else uses it until that run's signals. The same memory has one wrapper at a time.
+    pub unsafe fn wrap_raw_buffer(
+        &self,
+        label: impl Into<String>,
+        buffer: &RawBuffer,
+    ) -> Result<BorrowedBuffer> {
+        // SAFETY: the caller vouches for the handles.
+        self.lend_buffer(
+            label.into(),
+            unsafe { buffer.0.wrap(&self.backend().device) }.lift(),
+        )
+    }
+
+    /// Prepares an image given as raw handles for lending. `layout` is a `VkImageLayout`.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Gpu::wrap_raw_buffer`], and whenever a run is given it, it is in `layout`.
+    pub unsafe fn wrap_raw_image(
+        &self,
+        label: impl Into<String>,
+        image: &RawImage,
+        layout: i32,
+    ) -> Result<BorrowedImage> {
+        // SAFETY: the caller vouches for the handles.
+        self.lend_image(
+            label.into(),
+            unsafe { image.0.wrap(&self.backend().device) }.lift(),
+            layout,
+        )
+    }
+
+    fn lend_buffer(
+        &self,
+        label: String,
+        found: Result<(Subbuffer<[u8]>, Option<Bound>)>,
+    ) -> Result<BorrowedBuffer> {
+        let place = found.and_then(|(buffer, bound)| buffer_place(self.backend(), buffer, bound));
+        let place = place.map_err(|error| error.about(format_args!("buffer {label:?}")))?;
+        Ok(BorrowedBuffer(Stored::new(
+            self,
+            label,
+            place.address.span.bytes,
+            place,
+        )))
+    }
+
+    fn lend_image(
+        &self,
+        label: String,
+        image: Result<crosswire_vulkan::Image>,
+        layout: i32,
+    ) -> Result<BorrowedImage> {
+        let place = image.and_then(|image| image_place(self.backend(), image, layout));
+        let place = place.map_err(|error| error.about(format_args!("image {label:?}")))?;
+        let desc = *place.shared_image().vulkan.desc();
+        Ok(BorrowedImage(
+            Stored::new(self, label, desc.level_offset(desc.levels), place),
+            ImageDesc(desc),
+        ))
+    }
+}
+
+pub(super) const UNKNOWN_MEMORY: &str = "its memory is not known, so CUDA cannot map it\nhelp: bind it through vulkano, or describe it with `RawMemory`";
+const OTHER_DEVICE: &str =
+    "it belongs to another Vulkan device\nhelp: build the `Gpu` on the application's queues";
+
+fn buffer_place(backend: &Backend, buffer: Subbuffer<[u8]>, bound: Option<Bound>) -> Result<Place> {
+    let offset = buffer.offset();
+    ensure!(
+        buffer.device() == backend.device.vulkano(),
+        "{OTHER_DEVICE}"
+    );
+    ensure!(
+        offset.is_multiple_of(ALIGNMENT),
+        "it starts at byte {offset}, not at a multiple of {ALIGNMENT}"
+    );
+    let addressable = buffer
+        .buffer()
+        .usage()
+        .intersects(BufferUsage::SHADER_DEVICE_ADDRESS);
+    let vulkan = addressable
+        .then(|| buffer.device_address().ok())
+        .flatten()
+        .map_or(0, |address| address.get());
+    let mut place = Place {
+        address: Address {
+            span: Span::of(&buffer),
+            vulkan,
+            ..Address::default()
+        },
+        buffer: Some(Subbuffer::new(buffer.buffer().clone())),
+        ..Place::default()
+    };
+    let share = |place: &mut Place| {
+        let bound = bound.ok_or_else(|| Error::invalid(UNKNOWN_MEMORY))?;
+        let Some(cuda) = &backend.cuda else {
+            let start = bound.mapped().ok_or_else(|| {
+                Error::invalid("twins cannot reach it\nhelp: on the software path, give it mapped, host-coherent memory")
+            })?;
+            place.address.host = start + offset as usize;
+            return Ok(());
+        };
+        let imported = backend.import_once(cuda, &bound.memory)?;
+        place.address.cuda = imported.cuda.map_buffer().lift()? + bound.offset + offset;
+        place.owner = Some(Box::new(imported));
+        Ok(())
+    };
+    place.not_in_cuda = share(&mut place).err();
+    Ok(place)
+}
+
+fn image_place(backend: &Backend, image: crosswire_vulkan::Image, layout: i32) -> Result<Place> {
+    ensure!(
+        image.vulkano().device() == backend.device.vulkano(),
+        "{OTHER_DEVICE}"
+    );
+    const PREINITIALIZED: i32 = 8;
+    ensure!(
+        layout >= GENERAL && layout != PREINITIALIZED,
+        "it cannot be given back in layout {layout}\nhelp: move it to GENERAL, or any layout that it is used in, first"
+    );
+    let copies = image
+        .vulkano()
+        .usage()
+        .contains(ImageUsage::TRANSFER_SRC | ImageUsage::TRANSFER_DST);
+    let mut place = Place {
+        image: Some(SharedImage::new(image, Some(layout), None)),
+        ..Place::default()
+    };
+    place.not_in_cuda = match backend.is_software() && !copies {
+        true => Some(Error::invalid(
+            "twins cannot reach it\nhelp: on the software path, give it both transfer usages",
+        )),
+        false => backend.share_image(&mut place).err(),
+    };
+    Ok(place)
+}

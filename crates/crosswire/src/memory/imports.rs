@@ -1,0 +1,44 @@
+//! Imports each Vulkan allocation into CUDA once, however many buffers and images lie in it.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
+
+use crosswire_cuda::ExternalMemory;
+use parking_lot::Mutex;
+use vulkano::VulkanObject;
+use vulkano::memory::DeviceMemory;
+
+use crate::error::Result;
+use crate::gpu::Backend;
+use crate::gpu::cuda::CudaSide;
+
+/// The live imports, by `VkDeviceMemory`.
+#[derive(Default)]
+pub(crate) struct Imports(Mutex<HashMap<u64, Weak<Imported>>>);
+
+/// An import, which keeps its allocation alive.
+pub(crate) struct Imported {
+    pub cuda: ExternalMemory,
+    _vulkan: Arc<DeviceMemory>,
+}
+
+impl Backend {
+    pub(super) fn import_once(
+        &self,
+        cuda: &CudaSide,
+        memory: &Arc<DeviceMemory>,
+    ) -> Result<Arc<Imported>> {
+        let key = vulkano::Handle::as_raw(memory.handle());
+        let mut imports = self.imports.0.lock();
+        if let Some(imported) = imports.get(&key).and_then(Weak::upgrade) {
+            return Ok(imported);
+        }
+        let imported = Arc::new(Imported {
+            cuda: cuda.import(&self.device, memory)?,
+            _vulkan: memory.clone(),
+        });
+        imports.retain(|_, imported| imported.strong_count() > 0);
+        imports.insert(key, Arc::downgrade(&imported));
+        Ok(imported)
+    }
+}

@@ -1,0 +1,11 @@
+//! Shaders and kernels.
+
+mod inline;
+mod kernel;
+mod nvrtc;
+mod shader;
+mod twin;
+
+pub use kernel::{CompiledKernel, Kernel};
+pub use shader::{CompiledShader, Program, Shader};
+pub use twin::{Threads, TwinFn, TwinParam};

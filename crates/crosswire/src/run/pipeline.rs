@@ -1,0 +1,119 @@
+//! A compiled graph, and submitting runs of it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crosswire_scheduler::PipelineId;
+
+use super::{Options, Plan, Run, Stream, values};
+use crate::compile::Compiled;
+use crate::error::{Result, ensure};
+use crate::exec::{Frame, Shared};
+use crate::gpu::Gpu;
+use crate::graph::inputs::Inputs;
+
+/// A compiled graph, which runs many times, from any thread.
+///
+/// Dropping it fails its unopened gates and waits for its runs, until the deadline. What they still
+/// use after that is kept until they finish. Within a step's closure, dropping does not wait.
+pub struct Pipeline {
+    id: PipelineId,
+    compiled: Arc<Compiled>,
+    shared: Shared,
+    plan: Plan,
+    pub(super) max_runs: usize,
+    timeout: Duration,
+    /// Last, so that the executor outlives the closures and the memory.
+    gpu: Gpu,
+}
+
+impl Pipeline {
+    pub(crate) fn new(gpu: Gpu, compiled: Compiled, options: Options) -> Result<Self> {
+        ensure!(
+            options.max_runs > 0,
+            "`max_runs` is 0, so nothing could be submitted"
+        );
+        let compiled = Arc::new(compiled);
+        let shared = Shared::new(gpu.backend(), &compiled)?;
+        // The first frame is made now, so that a graph too large for the device fails to compile.
+        let frame = Frame::new(gpu.backend(), &compiled, &shared)?;
+        Ok(Self {
+            id: gpu.engine().add_pipeline(compiled.clone(), &shared, frame),
+            plan: Plan(compiled.outline.plan.clone()),
+            compiled,
+            shared,
+            max_runs: options.max_runs,
+            timeout: options.timeout.unwrap_or(gpu.backend().timeout),
+            gpu,
+        })
+    }
+
+    /// What the planner decided.
+    pub fn plan(&self) -> &Plan {
+        &self.plan
+    }
+
+    /// Queues one run, with a value for each of the graph's inputs.
+    ///
+    /// It calls no closure, and waits for no gate, host step or unread result. The first time that
+    /// so many runs are in flight, it allocates the new one's transient memory.
+    pub fn submit(&self, inputs: impl Inputs) -> Result<Run> {
+        let (engine, backend, compiled) = (self.gpu.engine(), self.gpu.backend(), &*self.compiled);
+        let mut given = Vec::new();
+        inputs.collect_into(&mut given);
+        let (held, after) = values::sort(compiled, given)?;
+        values::check_memory(&self.gpu, compiled, &held)?;
+
+        let reserve = || engine.reserve(self.id, self.max_runs);
+        let free = reserve().or_else(|_| {
+            // Runs that nobody waited for may have finished unnoticed.
+            engine.poll();
+            reserve()
+        })?;
+        let frame = (free.map_or_else(
+            || Frame::new(backend, compiled, &self.shared).map(Arc::new),
+            Ok,
+        ))
+        .inspect_err(|_| engine.unreserve(self.id, None))?;
+        let after = values::relay(backend, compiled, after)
+            .inspect_err(|_| engine.unreserve(self.id, Some(frame.clone())))?;
+        let keys = self.shared.keys(compiled, &held);
+        let (id, number) = engine.submit(self.id, frame.clone(), &keys, held, after);
+        Ok(Run::new(
+            self.gpu.clone(),
+            id,
+            number,
+            compiled.outline.clone(),
+            frame,
+            self.timeout,
+        ))
+    }
+
+    /// Runs once for each item, with a few runs in flight, and yields the finished runs in order.
+    ///
+    /// An item is taken only when there is room for it. A run that fails yields its error, and the
+    /// rest go on. Nobody could open a gate of such a run, so a graph with gates yields errors.
+    pub fn stream<I: IntoIterator<Item: Inputs>>(&self, inputs: I) -> Stream<'_, I::IntoIter> {
+        Stream::new(self, inputs.into_iter())
+    }
+
+    pub(super) fn has_gates(&self) -> bool {
+        !self.compiled.outline.gates.is_empty()
+    }
+}
+
+impl Drop for Pipeline {
+    fn drop(&mut self) {
+        self.gpu
+            .engine()
+            .close_pipeline(self.id, &self.compiled.outline, self.timeout);
+    }
+}
+
+impl std::fmt::Debug for Pipeline {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Pipeline")
+            .field("steps", &self.compiled.steps.len())
+            .finish_non_exhaustive()
+    }
+}

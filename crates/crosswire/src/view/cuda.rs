@@ -1,0 +1,201 @@
+//! What a CUDA closure is given.
+
+use std::ffi::c_void;
+use std::marker::PhantomData;
+use std::ops::Deref;
+
+use crosswire_cuda::Stream;
+use crosswire_vulkan::Sampler;
+
+use super::launch::{CudaArgs, Packed};
+use super::{Context, Cursor, Joins};
+use crate::element::Element;
+use crate::error::{Error, Lift, Result, ensure};
+use crate::graph::image::Image;
+use crate::graph::size::Size;
+use crate::memory::Place;
+use crate::program::CompiledKernel;
+
+/// The stream that a [`cuda`](crate::Graph::cuda) step enqueues its work on.
+pub struct Cuda<'a> {
+    context: Context<'a>,
+    stream: &'a Stream,
+    gpu: u64,
+}
+
+/// Elements in GPU memory that a CUDA step may read.
+#[derive(Clone, Copy)]
+pub struct CudaView<'a, T> {
+    ptr: u64,
+    len: usize,
+    #[cfg_attr(not(feature = "cudarc-0_19"), expect(dead_code))]
+    pub(super) joins: &'a Joins<'a>,
+    element: PhantomData<T>,
+}
+
+/// Elements in GPU memory that a CUDA step may write. It dereferences to a [`CudaView`].
+pub struct CudaViewMut<'a, T>(CudaView<'a, T>);
+
+/// An image that a CUDA step may use as it declared.
+pub struct CudaImage<'a> {
+    place: &'a Place,
+    image: Image,
+    pub(super) sampler: Option<Sampler>,
+}
+
+impl<'a> Cuda<'a> {
+    pub(crate) fn new(context: Context<'a>, stream: &'a Stream, gpu: u64) -> Self {
+        Self {
+            context,
+            stream,
+            gpu,
+        }
+    }
+
+    /// The `CUstream`. Work on any other stream must be joined to it before the closure returns.
+    pub fn raw_stream(&self) -> *mut c_void {
+        self.stream.raw()
+    }
+
+    /// The stream. A view that cudarc uses on another stream joins that one to this, both ways.
+    #[cfg(feature = "cudarc-0_19")]
+    pub fn stream(&self) -> &'a std::sync::Arc<cudarc::driver::CudaStream> {
+        self.stream.cudarc()
+    }
+
+    /// Enqueues a copy between views of equal length.
+    pub fn copy<T: Element>(
+        &self,
+        from: &CudaView<'_, T>,
+        to: &mut CudaViewMut<'_, T>,
+    ) -> Result<()> {
+        ensure!(
+            from.len == to.len,
+            "cannot copy {} elements to {}",
+            from.len,
+            to.len
+        );
+        // SAFETY: both views are live on this stream, and a written one overlaps no other.
+        unsafe {
+            self.stream
+                .copy(to.ptr, from.ptr, from.len * size_of::<T>())
+        }
+        .lift()
+    }
+
+    /// Enqueues a kernel, after checking its arguments.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Graph::launch`](crate::Graph::launch), and the closure holds the kernel.
+    pub unsafe fn launch(
+        &self,
+        kernel: &CompiledKernel,
+        size: impl Into<Size>,
+        args: impl CudaArgs,
+    ) -> Result<()> {
+        let size = size.into();
+        let function = kernel
+            .0
+            .function
+            .as_ref()
+            .filter(|_| kernel.0.gpu == self.gpu);
+        let function =
+            function.ok_or_else(|| Error::invalid("the kernel was made on another `Gpu`"))?;
+        ensure!(
+            size.counts.iter().all(|count| count.input().is_none()),
+            "a size in a closure must be a number\nhelp: take the `Param` as an argument of the step"
+        );
+        kernel.check_size(&size, |_| 0)?;
+        let mut packed = Packed::default();
+        args.pack(&mut packed)?;
+        kernel.check_arguments(&packed.kinds, |_| None)?;
+        let Some(launch) = size.launch(|_| 0)? else {
+            return Ok(());
+        };
+        // SAFETY: the arguments match the signature, and the caller vouches for the kernel.
+        unsafe { self.stream.launch(function, &launch, &packed.params) }.lift()
+    }
+}
+
+impl<'a> Deref for Cuda<'a> {
+    type Target = Context<'a>;
+
+    fn deref(&self) -> &Context<'a> {
+        &self.context
+    }
+}
+
+impl<'a, T: Element> CudaView<'a, T> {
+    pub(crate) fn new(cursor: &mut Cursor<'a>) -> Self {
+        let (address, _) = cursor.buffer();
+        Self {
+            ptr: address.cuda,
+            len: address.span.bytes as usize / size_of::<T>(),
+            joins: cursor.joins.expect("CUDA views are taken on the CUDA lane"),
+            element: PhantomData,
+        }
+    }
+
+    /// The `CUdeviceptr` of the first element, for work enqueued during this call.
+    pub fn ptr(&self) -> u64 {
+        self.ptr
+    }
+
+    /// The number of elements.
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether there are no elements.
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+}
+
+impl<'a, T: Element> CudaViewMut<'a, T> {
+    pub(crate) fn new(cursor: &mut Cursor<'a>) -> Self {
+        Self(CudaView::new(cursor))
+    }
+}
+
+impl<'a, T> Deref for CudaViewMut<'a, T> {
+    type Target = CudaView<'a, T>;
+
+    fn deref(&self) -> &CudaView<'a, T> {
+        &self.0
+    }
+}
+
+impl<'a> CudaImage<'a> {
+    pub(crate) fn new(cursor: &mut Cursor<'a>) -> Self {
+        let (image, sampler, place) = cursor.image();
+        Self {
+            place,
+            image,
+            sampler,
+        }
+    }
+
+    /// The width, the height, and the layers or depth of the first level.
+    pub fn size(&self) -> [u32; 3] {
+        self.image.size()
+    }
+
+    /// The `cudaTextureObject_t` of an image declared `sampled`, or else the `cudaSurfaceObject_t`
+    /// of its first level.
+    pub fn handle(&self) -> Result<u64> {
+        self.place
+            .shared_image()
+            .cuda_handle(&self.image, self.sampler)
+    }
+
+    /// The `CUarray` of its first level, for copies.
+    pub fn raw_array(&self) -> Result<*mut c_void> {
+        self.place
+            .shared_image()
+            .mapped()?
+            .array(self.image.levels().start)
+            .lift()
+    }
+}

@@ -1,0 +1,206 @@
+//! What the tests share: the two paths, and a few steps whose order shows in their result.
+
+use std::time::Duration;
+
+use crosswire::{
+    Buffer, CompiledKernel, CompiledShader, Error, Gpu, Graph, Kernel, Options, Result, Shader,
+    StepId,
+};
+
+/// Long enough for a slow machine, and short enough that a hang fails soon.
+pub const PATIENCE: Duration = Duration::from_secs(30);
+
+/// Makes a module with two tests from each function of a `Gpu`: `software`, and the ignored `gpu`.
+macro_rules! on_both_paths {
+    ($($name:ident),* $(,)?) => {$(
+        mod $name {
+            #[test]
+            fn software() -> crosswire::Result<()> {
+                super::$name(&$crate::common::software())
+            }
+
+            #[test]
+            #[ignore = "needs an NVIDIA GPU"]
+            fn gpu() -> crosswire::Result<()> {
+                super::$name(&$crate::common::hardware())
+            }
+        }
+    )*};
+}
+
+pub fn software() -> Gpu {
+    Gpu::builder().software().timeout(PATIENCE).open().unwrap()
+}
+
+/// Opening a GPU takes most of a second, so the tests share one.
+pub fn hardware() -> Gpu {
+    static SHARED: std::sync::OnceLock<Gpu> = std::sync::OnceLock::new();
+    SHARED
+        .get_or_init(|| Gpu::builder().timeout(PATIENCE).open().unwrap())
+        .clone()
+}
+
+/// With inlining off, kernels really cross to CUDA.
+pub fn crossing() -> Options {
+    Options::default().inline(false)
+}
+
+/// Asserts that a result is an error whose message has all these parts, and gives the error.
+#[track_caller]
+pub fn refused<T>(result: Result<T>, parts: &[&str]) -> Error {
+    let Err(error) = result else {
+        panic!("expected an error with {parts:?}")
+    };
+    let message = error.to_string();
+    for part in parts {
+        assert!(message.contains(part), "{part:?} is not in: {message}");
+    }
+    error
+}
+
+pub fn ramp(result: &mut [u32], value: u32) {
+    (0u32..)
+        .zip(result)
+        .for_each(|(i, x)| *x = i.wrapping_add(value));
+}
+
+pub fn stir(result: &mut [u32], value: u32) {
+    result
+        .iter_mut()
+        .for_each(|x| *x = x.wrapping_mul(3).wrapping_add(value));
+}
+
+pub fn fold(source: &[u32], result: &mut [u32]) {
+    result
+        .iter_mut()
+        .zip(source)
+        .for_each(|(x, y)| *x = x.wrapping_mul(5).wrapping_add(*y));
+}
+
+pub fn gather(source: &[u32], result: &mut [u32], value: u32, rounds: u32) {
+    for (i, x) in result.iter_mut().enumerate() {
+        let read = (0..rounds as usize).map(|round| source[(i + round) % source.len()]);
+        *x = read.fold(value, |x, y| x.wrapping_mul(3).wrapping_add(y));
+    }
+}
+
+/// A ramp from `first`, stirred with each of `values`.
+pub fn stirred(len: usize, first: u32, values: impl IntoIterator<Item = u32>) -> Vec<u32> {
+    let mut result = vec![0; len];
+    ramp(&mut result, first);
+    values
+        .into_iter()
+        .for_each(|value| stir(&mut result, value));
+    result
+}
+
+/// The functions above as shaders and kernels.
+#[derive(Clone)]
+pub struct Programs {
+    pub ramp_shader: CompiledShader,
+    pub stir_shader: CompiledShader,
+    pub gather_shader: CompiledShader,
+    pub ramp_kernel: CompiledKernel,
+    pub stir_kernel: CompiledKernel,
+    pub fold_kernel: CompiledKernel,
+}
+
+pub const KERNELS: &str = include_str!("programs/step.cu");
+
+impl Programs {
+    pub fn new(gpu: &Gpu) -> Result<Self> {
+        let shader =
+            |entry| gpu.shader(Shader::wgsl(include_str!("programs/step.wgsl")).entry(entry));
+        let kernel = |entry| Kernel::cuda_c(KERNELS, entry);
+        let mut kernels = gpu.kernels([
+            kernel("ramp")
+                .twin(|x: &mut [u32], value: u32, n: u32| ramp(&mut x[..n as usize], value)),
+            kernel("stir")
+                .twin(|x: &mut [u32], value: u32, n: u32| stir(&mut x[..n as usize], value)),
+            kernel("fold").twin(|y: &[u32], x: &mut [u32], n: u32| fold(y, &mut x[..n as usize])),
+        ])?;
+        Ok(Self {
+            ramp_shader: shader("ramp")?,
+            stir_shader: shader("stir")?,
+            gather_shader: shader("gather")?,
+            ramp_kernel: kernels.remove(0),
+            stir_kernel: kernels.remove(0),
+            fold_kernel: kernels.remove(0),
+        })
+    }
+
+    /// Declares a buffer that a shader fills with a ramp.
+    pub fn ramped(&self, graph: &mut Graph, label: &str, len: usize, first: u32) -> Buffer<u32> {
+        let x = graph.buffer(label, len);
+        graph.dispatch(
+            format!("ramp {label}"),
+            &self.ramp_shader,
+            len,
+            (x.write(), first, 0u32),
+        );
+        x
+    }
+
+    pub fn stir_in_shader(&self, graph: &mut Graph, x: Buffer<u32>, value: u32) -> StepId {
+        graph
+            .dispatch(
+                format!("shader {value}"),
+                &self.stir_shader,
+                x.len(),
+                (x.update(), value, 1u32),
+            )
+            .id()
+    }
+
+    pub fn stir_in_kernel<'g>(
+        &self,
+        graph: &'g mut Graph,
+        x: Buffer<u32>,
+        value: u32,
+    ) -> crosswire::Step<'g, crosswire::kind::Launch> {
+        // SAFETY: the kernel stays within the length that it is given.
+        unsafe {
+            graph.launch(
+                format!("kernel {value}"),
+                &self.stir_kernel,
+                x.len(),
+                (x.update(), value, x.len() as u32),
+            )
+        }
+    }
+
+    pub fn fold_in_kernel<'g>(
+        &self,
+        graph: &'g mut Graph,
+        y: Buffer<u32>,
+        x: Buffer<u32>,
+    ) -> crosswire::Step<'g, crosswire::kind::Launch> {
+        assert_eq!(x.len(), y.len());
+        // SAFETY: the kernel stays within the length that it is given.
+        unsafe {
+            graph.launch(
+                "fold",
+                &self.fold_kernel,
+                x.len(),
+                (y.read(), x.update(), x.len() as u32),
+            )
+        }
+    }
+
+    /// Stirs in a CUDA closure or its twin, each of which first calls `before`.
+    pub fn stir_in_closure<'g>(
+        &self,
+        graph: &'g mut Graph,
+        x: Buffer<u32>,
+        value: u32,
+        before: impl FnMut(&crosswire::Context<'_>) -> crosswire::StepResult + Clone + Send + 'static,
+    ) -> crosswire::Step<'g, crosswire::kind::Cuda<crosswire::Write<u32>>> {
+        let (kernel, mut on_gpu, mut on_host) = (self.stir_kernel.clone(), before.clone(), before);
+        let step = graph.cuda(format!("closure {value}"), x.update(), move |cuda, x| {
+            on_gpu(cuda)?;
+            // SAFETY: the kernel stays within the length that it is given.
+            Ok(unsafe { cuda.launch(&kernel, x.len(), (&x, value, x.len() as u32)) }?)
+        });
+        step.twin(move |context, x| on_host(context).map(|()| stir(x, value)))
+    }
+}

@@ -1,0 +1,1 @@
+//! Images, draws, and applications that bring their own devices.
