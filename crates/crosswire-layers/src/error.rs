@@ -61,6 +61,9 @@ pub enum Error {
     /// cuBLASLt is missing or refused a call.
     #[error("cuBLASLt: {0}")]
     Blas(String),
+    /// Crosswire could not compile a program or allocate memory.
+    #[error(transparent)]
+    Gpu(#[from] crosswire::Error),
 }
 
 impl Error {

@@ -1,14 +1,29 @@
-//! Inference layers, models and checkpoints for Crosswire.
+//! Inference layers, models and checkpoints for Crosswire, built on its public API alone.
+//!
+//! - [`Layers`] and [`Attention`] add steps to a graph, each with a host twin.
+//! - [`ImageToTensor`] and [`TensorToImage`] go between pictures and tensors in Vulkan.
+//! - [`Checkpoint`] and [`Config`] read a model's folder.
+//! - [`Dinov2`] is a whole model, resident or streamed.
+#![cfg_attr(doctest, doc = include_str!("../../../docs/layers.md"))]
 
-#[allow(dead_code)]
+mod attention;
 mod blas;
 mod checkpoint;
 mod config;
+mod dinov2;
 mod error;
 mod float;
 pub mod host;
+mod layers;
+mod picture;
 
+pub use attention::{Attention, Heads, Rows};
 pub use checkpoint::{Checkpoint, Tensor};
 pub use config::Config;
+pub use dinov2::{Dinov2, Dinov2Loader, Features};
 pub use error::{Error, Result};
 pub use float::{DType, Float};
+pub use layers::{Activation, Layers, Linear, Norm, PatchEmbedding};
+pub use picture::{
+    Filter, Framing, ImageToTensor, Layout, Photo, Pictures, Preprocessor, TensorToImage,
+};

@@ -5,6 +5,7 @@ mod sys;
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::ffi::{c_int, c_void};
+use std::mem::ManuallyDrop;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
@@ -53,7 +54,9 @@ pub struct Blas(Arc<Mutex<Option<Session>>>);
 
 struct Session {
     choices: HashMap<Key, Choice>,
-    handle: Owned,
+    /// Never destroyed: that would synchronise the device from whichever thread drops a model,
+    /// and so spoil any stream capture that is under way.
+    handle: ManuallyDrop<Owned>,
 }
 
 /// All that an algorithm's validity depends on.
@@ -90,7 +93,9 @@ impl Blas {
             empty => empty.insert(Session {
                 choices: HashMap::new(),
                 // SAFETY: `own` passes a place for the handle, and a context is current.
-                handle: api.own("starting", api.destroy, |out| unsafe { (api.create)(out) })?,
+                handle: ManuallyDrop::new(
+                    api.own("starting", api.destroy, |out| unsafe { (api.create)(out) })?,
+                ),
             }),
         };
         let addresses = at.x | at.weight | at.y | at.bias.unwrap_or(0);
@@ -286,17 +291,7 @@ fn set<V: Copy>(
 /// Loads the library, once a process.
 fn api() -> Result<&'static Api> {
     static API: OnceLock<Result<Api, String>> = OnceLock::new();
-    let loaded = API.get_or_init(|| {
-        // SAFETY: a library of this name is NVIDIA's, and loading it has no preconditions.
-        let library = unsafe {
-            libloading::Library::new("libcublasLt.so.13")
-                .or_else(|_| libloading::Library::new("libcublasLt.so.12"))
-        };
-        // SAFETY: it is cuBLASLt.
-        library
-            .and_then(|library| unsafe { Api::new(library) })
-            .map_err(|e| e.to_string())
-    });
+    let loaded = API.get_or_init(Api::load);
     loaded
         .as_ref()
         .map_err(|problem| Error::Blas(problem.clone()))

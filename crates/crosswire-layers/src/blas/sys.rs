@@ -2,8 +2,6 @@
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 
-use libloading::Library;
-
 use crate::{DType, Error, Result};
 
 pub type Object = *mut c_void;
@@ -47,19 +45,14 @@ macro_rules! functions {
     ($($field:ident = $symbol:ident($($argument:ty),*) -> $result:ty;)*) => {
         pub struct Api {
             $(pub $field: unsafe extern "C" fn($($argument),*) -> $result,)*
-            _library: Library,
         }
 
         impl Api {
-            /// # Safety
-            ///
-            /// `library` is cuBLASLt.
-            pub unsafe fn new(library: Library) -> Result<Self, libloading::Error> {
+            pub fn load() -> Result<Self, String> {
+                let library = crosswire::cuda::find_library("cublasLt").map_err(|e| e.to_string())?;
                 Ok(Self {
-                    // SAFETY: the field has the type that cublasLt.h gives this symbol, and the
-                    // library stays loaded for as long as the field exists.
-                    $($field: *unsafe { library.get(stringify!($symbol)) }?,)*
-                    _library: library,
+                    // SAFETY: the field has the type that cublasLt.h gives this symbol.
+                    $($field: unsafe { library.function(stringify!($symbol)) }.map_err(|e| e.to_string())?,)*
                 })
             }
         }

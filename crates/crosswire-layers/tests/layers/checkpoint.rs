@@ -3,24 +3,16 @@
 use std::fs;
 use std::path::Path;
 
-use crosswire_layers::{Checkpoint, Config, DType, Float, Result};
+use crosswire_layers::{Checkpoint, Config, DType, Float};
 use half::{bf16, f16};
 use serde_json::json;
 use tempfile::{TempDir, tempdir};
 
+use crate::support::assert_refused;
 use crate::tensors::{random, save};
 
 const FILE: &str = "model.safetensors";
 const INDEX: &str = "model.safetensors.index.json";
-
-#[track_caller]
-fn assert_refused<T: std::fmt::Debug>(result: Result<T>, words: &[&str]) {
-    let message = result.unwrap_err().to_string();
-    assert!(
-        words.iter().all(|word| message.contains(word)),
-        "{message:?} lacks one of {words:?}"
-    );
-}
 
 /// Two shards that both hold `b`. The index takes it from the second.
 fn sharded() -> TempDir {

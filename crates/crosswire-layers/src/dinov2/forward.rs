@@ -1,0 +1,130 @@
+//! DINOv2's steps.
+
+use crosswire::{Buffer, Graph};
+
+use super::config::Mlp;
+use super::weights::Pair;
+use super::{Dinov2, Weights};
+use crate::{Activation, Float, Linear, Norm, PatchEmbedding, Result};
+
+/// What DINOv2 makes of a batch of pictures.
+#[derive(Clone, Copy)]
+#[non_exhaustive]
+pub struct Features<T: Float> {
+    /// `pictures × tokens × width`, after the last norm: transformers' `last_hidden_state`.
+    pub tokens: Buffer<T>,
+    /// `pictures × width`, the class tokens: transformers' `pooler_output`.
+    pub embeddings: Buffer<f32>,
+}
+
+impl<T: Float> Dinov2<T> {
+    /// Adds the model to `graph`. `pixels` holds any number of normalised NCHW pictures.
+    pub fn forward(&self, graph: &mut Graph, pixels: Buffer<T>) -> Result<Features<T>> {
+        let (layers, stem) = (&self.layers, graph.import(&self.stem_weights));
+        let projection = linear(stem, &self.stem.projection, self.model.patch_inputs());
+        let embedding = PatchEmbedding::new(
+            projection,
+            stem.slice(self.stem.positions.clone()),
+            self.model.patch,
+        );
+        let shape = [3, self.size[1], self.size[0]];
+        let stream = layers.patch_embedding(graph, "patches", pixels, shape, embedding)?;
+        let mut tokens = layers.norm_stream(
+            graph,
+            "first norm",
+            stream,
+            self.norm(stem, &self.stem.first_norm),
+        )?;
+
+        let mut ring = None;
+        let mut uploads = 0;
+        for (index, weights) in self.blocks.iter().enumerate() {
+            let weights = match weights {
+                Weights::Resident(weights) => graph.import(weights),
+                Weights::Streamed(weights) => {
+                    let ring = ring.get_or_insert_with(|| {
+                        graph.ring::<T>("block weights", self.block_len, self.slots)
+                    });
+                    let slot = ring.slot(uploads);
+                    uploads += 1;
+                    graph.upload_pinned(format!("load block {index}"), slot, weights.clone());
+                    slot
+                }
+            };
+            tokens = self.block(graph, index, weights, stream, tokens)?;
+        }
+        let embeddings =
+            layers.class_tokens(graph, "class tokens", tokens, self.tokens(), self.width())?;
+        Ok(Features { tokens, embeddings })
+    }
+
+    /// Takes the normed stream, adds both branches to the stream, and returns it normed again.
+    fn block(
+        &self,
+        graph: &mut Graph,
+        index: usize,
+        weights: Buffer<T>,
+        stream: Buffer<f32>,
+        x: Buffer<T>,
+    ) -> Result<Buffer<T>> {
+        let (layers, parts) = (&self.layers, &self.block);
+        let (width, mlp_width) = (self.model.width, self.model.mlp_width);
+        let name = |step: &str| format!("block {index} {step}");
+
+        let qkv = layers.linear(graph, &name("qkv"), x, linear(weights, &parts.qkv, width))?;
+        let pictures = x.len() / (self.tokens() * width);
+        let x = self
+            .attention
+            .attend_fused(graph, &name("attention"), qkv, pictures)?;
+        let x = layers.linear(
+            graph,
+            &name("attention out"),
+            x,
+            linear(weights, &parts.attention_out, width),
+        )?;
+        let scale = Some(weights.slice(parts.attention_scale.clone()));
+        let x = layers.add_norm(
+            graph,
+            &name("add attention"),
+            stream,
+            x,
+            scale,
+            self.norm(weights, &parts.mlp_norm),
+        )?;
+
+        let expand = linear(weights, &parts.mlp_in, width);
+        let x = match self.model.mlp {
+            Mlp::Plain(activation) => {
+                layers.linear(graph, &name("mlp in"), x, expand.then(activation))?
+            }
+            Mlp::SwiGlu => {
+                let x = layers.linear(graph, &name("mlp in"), x, expand)?;
+                layers.gate(graph, &name("mlp gate"), x, mlp_width, Activation::Silu)?
+            }
+        };
+        let x = layers.linear(
+            graph,
+            &name("mlp out"),
+            x,
+            linear(weights, &parts.mlp_out, mlp_width),
+        )?;
+        let scale = Some(weights.slice(parts.mlp_scale.clone()));
+        layers.add_norm(
+            graph,
+            &name("add mlp"),
+            stream,
+            x,
+            scale,
+            self.norm(weights, &parts.next_norm),
+        )
+    }
+
+    fn norm(&self, blob: Buffer<T>, at: &Pair) -> Norm<T> {
+        Norm::layer(blob.slice(at.weight.clone()), self.model.epsilon)
+            .bias(blob.slice(at.bias.clone()))
+    }
+}
+
+fn linear<T: Float>(blob: Buffer<T>, at: &Pair, inputs: usize) -> Linear<T> {
+    Linear::new(blob.slice(at.weight.clone()), inputs).bias(blob.slice(at.bias.clone()))
+}

@@ -1,0 +1,141 @@
+//! Pictures to a tensor: a separable resize and a normalisation, in two Vulkan passes.
+
+use crosswire::{Buffer, Format, Graph, Shader};
+
+use super::format::{TensorFormat, constants, threads_for_words};
+use super::source::Pixels;
+use super::{Layout, Pictures};
+use crate::layers::elements;
+use crate::{Float, Result};
+
+/// As in across.wgsl.
+const ROWS_A_THREAD: usize = 4;
+
+/// A resampling filter. All but the first widen when they shrink a picture, as Pillow's do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Filter {
+    /// The pixel under the centre. It suits depth and labels, which must not be blended.
+    Nearest,
+    /// A triangle.
+    Bilinear,
+    /// The Catmull-Rom cubic.
+    Bicubic,
+    /// A sinc of three lobes.
+    Lanczos,
+}
+
+/// Resizes and normalises a batch of pictures into a tensor.
+#[derive(Clone, Copy, Debug)]
+pub struct ImageToTensor {
+    format: TensorFormat,
+    filter: Filter,
+}
+
+impl ImageToTensor {
+    /// Makes pictures of this width and height: bilinear, NCHW, and RGB from 0 to 1.
+    pub fn new(size: [usize; 2]) -> Self {
+        Self {
+            format: TensorFormat::new(size),
+            filter: Filter::Bilinear,
+        }
+    }
+
+    /// Chooses the filter.
+    pub fn filter(mut self, filter: Filter) -> Self {
+        self.filter = filter;
+        self
+    }
+
+    /// Chooses the order of the dimensions.
+    pub fn layout(mut self, layout: Layout) -> Self {
+        self.format.layout = layout;
+        self
+    }
+
+    /// Keeps the first `CHANNELS` channels (1 to 4), each as `(value − mean) / std`.
+    pub fn normalise<const CHANNELS: usize>(
+        mut self,
+        mean: [f32; CHANNELS],
+        std: [f32; CHANNELS],
+    ) -> Self {
+        self.format = self.format.normalised(mean, std);
+        self
+    }
+
+    /// Adds the two passes to `graph`, and returns the tensor.
+    pub fn apply<T: Float>(
+        &self,
+        graph: &mut Graph,
+        name: &str,
+        pictures: Pictures,
+    ) -> Result<Buffer<T>> {
+        let Pictures {
+            pixels,
+            placements,
+            rows,
+        } = pictures;
+        let (count, width) = (pictures.count(), self.format.size[0]);
+        let len = self.format.len(name, count)?;
+        let (texel, texel_words) = match pixels {
+            Pixels::Image(image) if image.desc().format().bits() > 8 => {
+                (include_str!("shaders/floats.wgsl"), 4)
+            }
+            _ => (include_str!("shaders/bytes.wgsl"), 1),
+        };
+        let narrowed_len = elements(name, &[count, rows, width, texel_words])?;
+
+        let shared = [
+            &self.format.wgsl(T::DTYPE),
+            &constants(&[
+                // The filters are declared in order of their radius.
+                ("RADIUS", format!("{}u", self.filter as u32)),
+                ("ROWS", format!("{rows}u")),
+                ("COUNT", format!("{len}u")),
+            ]),
+            include_str!("shaders/resample.wgsl"),
+            texel,
+        ]
+        .concat();
+        let (gpu, load) = (graph.gpu(), loader(pixels));
+        let across = gpu.shader(Shader::wgsl(
+            [&shared, &load, include_str!("shaders/across.wgsl")].concat(),
+        ))?;
+        let down = gpu.shader(Shader::wgsl(shared + include_str!("shaders/down.wgsl")))?;
+
+        let narrowed = graph.buffer::<u32>(format!("{name} rows"), narrowed_len);
+        let threads = (width, rows.div_ceil(ROWS_A_THREAD), count);
+        let (step, rest) = (
+            format!("{name} across"),
+            (placements.read(), narrowed.write()),
+        );
+        match pixels {
+            Pixels::Buffer(pixels) => graph.dispatch(step, &across, threads, (pixels.read(), rest)),
+            Pixels::Image(image) => graph.dispatch(step, &across, threads, (image.read(), rest)),
+        };
+
+        let words = (len * size_of::<T>()).div_ceil(size_of::<u32>());
+        let tensor = graph.buffer::<u32>(name, words);
+        let threads = threads_for_words(words);
+        graph.dispatch(
+            format!("{name} down"),
+            &down,
+            threads,
+            (narrowed.read(), placements.read(), tensor.write()),
+        );
+        Ok(tensor.cast::<T>().slice(0..len))
+    }
+}
+
+/// The WGSL that binds the pixels and defines `load`.
+fn loader(pixels: Pixels) -> String {
+    let Pixels::Image(image) = pixels else {
+        return include_str!("shaders/from_buffer.wgsl").into();
+    };
+    let srgb = matches!(image.desc().format(), Format::Rgba8Srgb | Format::Bgra8Srgb);
+    let fetch = match image.desc().is_layered() {
+        true => include_str!("shaders/layered.wgsl"),
+        false => include_str!("shaders/flat.wgsl"),
+    };
+    constants(&[("SRGB", srgb.to_string())]) + fetch + include_str!("shaders/from_image.wgsl")
+}
