@@ -1,11 +1,12 @@
 //! The `crosswire` command.
 
-#![allow(dead_code)]
-
+mod doctor;
+mod embed;
 #[cfg(feature = "hub")]
 mod hub;
 mod model;
 mod progress;
+mod session;
 mod size;
 
 use std::process::ExitCode;
@@ -21,7 +22,12 @@ struct Arguments {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    /// Report what Vulkan and CUDA offer, try them together, and say what is missing
+    Doctor,
+    /// Embed images with a DINOv2 model
+    Embed(embed::Arguments),
+}
 
 fn main() -> ExitCode {
     let arguments = match Arguments::try_parse() {
@@ -44,7 +50,10 @@ fn main() -> ExitCode {
 }
 
 fn run(command: Command) -> anyhow::Result<()> {
-    match command {}
+    match command {
+        Command::Doctor => doctor::run(),
+        Command::Embed(arguments) => embed::run(&arguments),
+    }
 }
 
 fn is_broken_pipe(error: &anyhow::Error) -> bool {

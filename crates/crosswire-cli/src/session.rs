@@ -1,9 +1,13 @@
 //! What the commands that run models share: the device, `--explain` and `--trace`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use crosswire::{Gpu, Pipeline};
+
+/// A large model's pass takes minutes on a CPU.
+const SOFTWARE_TIMEOUT: Duration = Duration::from_secs(3600);
 
 /// The options that every model command takes.
 #[derive(clap::Args)]
@@ -16,18 +20,26 @@ pub struct Options {
     explain: bool,
     /// Write a timeline of both APIs that Perfetto opens
     #[arg(long, value_name = "FILE")]
-    trace: Option<PathBuf>,
+    pub trace: Option<PathBuf>,
 }
 
 impl Options {
     /// Opens the GPU, or else the software path, and says so in one line.
     pub fn open(&self) -> Result<Gpu> {
+        if let Some(path) = &self.trace {
+            check_output("--trace", path)?;
+        }
+        let software = || Gpu::builder().software().timeout(SOFTWARE_TIMEOUT).open();
         if self.software {
-            return Ok(Gpu::software()?);
+            return Ok(software()?);
         }
         Gpu::open().or_else(|_| {
-            let gpu = Gpu::software().context("no GPU and no software Vulkan (see `crosswire doctor`)")?;
-            eprintln!("no usable NVIDIA GPU (see `crosswire doctor`): running on the CPU, with {}", gpu.name());
+            let gpu =
+                software().context("no GPU and no software Vulkan (see `crosswire doctor`)")?;
+            eprintln!(
+                "no usable NVIDIA GPU (see `crosswire doctor`): running on the CPU, with {}",
+                gpu.name()
+            );
             Ok(gpu)
         })
     }
@@ -46,9 +58,31 @@ impl Options {
         };
         let trace = gpu.trace()?;
         let result = work();
-        let written = trace.finish().map_err(anyhow::Error::from).and_then(|json| {
-            std::fs::write(path, json).with_context(|| format!("could not write {}", path.display()))
-        });
+        let written = trace
+            .finish()
+            .map_err(anyhow::Error::from)
+            .and_then(|json| {
+                std::fs::write(path, json)
+                    .with_context(|| format!("could not write {}", path.display()))
+            });
         result.and_then(|value| written.map(|()| value))
     }
+}
+
+/// Refuses, before any work is done, an output file that plainly cannot be written.
+pub fn check_output(option: &str, path: &Path) -> Result<()> {
+    ensure!(
+        !path.is_dir(),
+        "{option} {} is a folder, not a file",
+        path.display()
+    );
+    let folder = path
+        .parent()
+        .filter(|folder| !folder.as_os_str().is_empty());
+    ensure!(
+        folder.is_none_or(Path::is_dir),
+        "{option} {}: its folder does not exist",
+        path.display()
+    );
+    Ok(())
 }

@@ -1,0 +1,100 @@
+//! `crosswire doctor`: what both APIs offer, whether they work together, and what to install.
+
+use std::io::Write;
+
+use anyhow::{Result, anyhow, bail, ensure};
+use crosswire::{Gpu, Kernel, Options, Shader};
+use crosswire_layers::{Layers, Linear};
+
+const LEN: usize = 256;
+
+/// Prints the report. Fails unless an NVIDIA GPU passes every check.
+pub fn run() -> Result<()> {
+    let mut out = std::io::stdout().lock();
+    let survey = crosswire::survey().to_string().trim_end().to_owned() + "\n";
+    writeln!(out, "{survey}")?;
+    let mut report = |check: &str, outcome: Result<()>| {
+        match &outcome {
+            Ok(()) => writeln!(out, "ok      {check}"),
+            Err(error) => writeln!(
+                out,
+                "FAILED  {check}\n        {}",
+                format!("{error:#}").replace('\n', "\n        ")
+            ),
+        }
+        .map(|()| outcome.is_ok())
+    };
+
+    let gpu = match Gpu::open() {
+        Ok(gpu) => gpu,
+        Err(error) => {
+            // The error repeats the survey, for callers who have not printed it.
+            let error = anyhow!(error.to_string().replace(&survey, ""));
+            report("pairing Vulkan and CUDA on one GPU", Err(error))?;
+            let software = Gpu::software()
+                .map_err(Into::into)
+                .and_then(|gpu| round_trip(&gpu));
+            if report("the software path: Vulkan to host twins and back", software)? {
+                bail!("no usable NVIDIA GPU; models will run on the CPU");
+            }
+            bail!("no usable NVIDIA GPU, and no software path either");
+        }
+    };
+    report(
+        &format!("{}: paired, and semaphores signal both ways", gpu.name()),
+        Ok(()),
+    )?;
+    let data = report(
+        "NVRTC, and data from Vulkan to CUDA and back",
+        round_trip(&gpu),
+    )?;
+    let layers = report("cuBLASLt and the layers' kernels", product(&gpu))?;
+    ensure!(data && layers, "some checks failed");
+    Ok(())
+}
+
+/// A shader writes, a kernel squares, and a shader adds, with a real crossing each way.
+fn round_trip(gpu: &Gpu) -> Result<()> {
+    let add_index = gpu.shader(Shader::wgsl(include_str!("doctor.wgsl")))?;
+    let twin = |x: &mut [u32]| x.iter_mut().for_each(|x| *x *= *x);
+    let square = gpu.kernel(Kernel::cuda_c(include_str!("doctor.cu"), "square").twin(twin))?;
+
+    let mut graph = gpu.graph();
+    let x = graph.buffer::<u32>("x", LEN);
+    graph.fill("ones", x, 1u32);
+    graph.dispatch("before", &add_index, LEN, x.update());
+    // SAFETY: one block of LEN threads touches the LEN elements of x.
+    unsafe {
+        graph.launch(
+            "square",
+            &square,
+            crosswire::Size::blocks(1, [LEN as u32, 1, 1]),
+            x.update(),
+        )
+    };
+    graph.dispatch("after", &add_index, LEN, x.update());
+    let output = graph.output(x);
+
+    let pipeline = graph.compile_with(Options::default().inline(false))?;
+    let found = pipeline.submit(())?.read(output)?;
+    let expected = (0..LEN as u32).map(|i| (i + 1) * (i + 1) + i);
+    ensure!(found.into_iter().eq(expected), "the data came back wrong");
+    Ok(())
+}
+
+fn product(gpu: &Gpu) -> Result<()> {
+    use crosswire::f16;
+
+    let layers = Layers::<f16>::new(gpu)?;
+    let mut graph = gpu.graph();
+    let twos = graph.import(&gpu.persistent_from("twos", &[f16::from_f32(2.0); LEN])?);
+    let y = layers.linear(&mut graph, "product", twos, Linear::new(twos, 16))?;
+    let output = graph.output(y);
+    let pipeline = graph.compile()?;
+    let found = pipeline.submit(())?.read(output)?;
+    ensure!(
+        found == [f16::from_f32(64.0); LEN],
+        "the product came back wrong"
+    );
+    Ok(())
+}

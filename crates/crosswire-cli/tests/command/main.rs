@@ -1,0 +1,9 @@
+//! The `crosswire` command, run as a user runs it.
+
+mod embed;
+mod photographs;
+#[path = "../../../crosswire-layers/tests/layers/random_dinov2.rs"]
+mod random_dinov2;
+mod support;
+#[path = "../../../crosswire-layers/tests/layers/tensors.rs"]
+mod tensors;

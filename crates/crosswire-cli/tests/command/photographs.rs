@@ -1,0 +1,139 @@
+//! Photographs as phones and editors save them, and files that are not photographs.
+
+use image::codecs::jpeg::JpegEncoder;
+use image::{DynamicImage, ImageEncoder, ImageFormat, RgbImage};
+
+use crate::support::{Folder, cosine, picture};
+
+/// A JPEG with an Exif orientation tag.
+fn jpeg(image: &DynamicImage, orientation: u8) -> Vec<u8> {
+    let exif = [
+        &b"II*\0\x08\0\0\0\x01\0\x12\x01\x03\0\x01\0\0\0"[..],
+        &[orientation],
+        &[0; 7],
+    ];
+    let mut bytes = Vec::new();
+    let mut encoder = JpegEncoder::new_with_quality(&mut bytes, 100);
+    encoder.set_exif_metadata(exif.concat()).unwrap();
+    encoder.encode_image(image).unwrap();
+    bytes
+}
+
+/// Every file embeds nearly as the first does.
+#[track_caller]
+fn assert_alike(folder: &Folder, names: &[&str]) {
+    let run = folder.run(&format!(
+        "embed model --software --json {}",
+        names.join(" ")
+    ));
+    let embeddings = run.expect(0, &[]).embeddings();
+    assert_eq!(embeddings.len(), names.len());
+    for (name, embedding) in &embeddings {
+        let cosine = cosine(embedding, &embeddings[0].1);
+        assert!(cosine > 0.9995, "{name}: {cosine}");
+    }
+}
+
+#[test]
+fn every_orientation_tag_is_undone() {
+    let folder = Folder::with_dinov2();
+    let upright = DynamicImage::from(picture(96, 64, 0.0));
+    let (left, right) = (upright.rotate270(), upright.rotate90());
+    let stored = [
+        upright.clone(),
+        upright.fliph(),
+        upright.rotate180(),
+        upright.flipv(),
+        right.fliph(),
+        left.clone(),
+        left.fliph(),
+        right,
+    ];
+    let names = [
+        "1.JPG", "2.jpeg", "3.Jpg", "4", "5.png", "6.jpg", "7.jpg", "8.jpg",
+    ];
+    for ((tag, image), name) in (1..).zip(&stored).zip(names) {
+        folder.write(name, &jpeg(image, tag));
+    }
+    assert_alike(&folder, &names);
+
+    folder.write("untagged.jpg", &jpeg(&stored[5], 1));
+    let control = folder
+        .run("embed model --software --json 1.JPG untagged.jpg")
+        .embeddings();
+    assert!(cosine(&control[0].1, &control[1].1) < 0.999);
+}
+
+#[test]
+fn every_colour_type_and_format_gives_the_same_picture() {
+    let folder = Folder::with_dinov2();
+    let grey = DynamicImage::from(DynamicImage::from(picture(60, 45, 0.0)).into_luma8());
+    let files: [(&str, DynamicImage); 10] = [
+        ("rgb.png", grey.to_rgb8().into()),
+        ("grey.PNG", grey.clone()),
+        ("grey-alpha.png", grey.to_luma_alpha8().into()),
+        ("grey16.png", grey.to_luma16().into()),
+        ("rgba16.png", grey.to_rgba16().into()),
+        ("grey.jpg", grey.clone()),
+        ("rgba.webp", grey.to_rgba8().into()),
+        ("palette.gif", grey.to_rgba8().into()),
+        ("rgb.bmp", grey.to_rgb8().into()),
+        ("rgb16.tiff", grey.to_rgb16().into()),
+    ];
+    for (name, image) in &files {
+        image.save(folder.path(name)).unwrap();
+    }
+    assert_alike(&folder, &files.map(|(name, _)| name));
+}
+
+#[test]
+fn any_size_fits() {
+    let folder = Folder::with_dinov2();
+    // As RGBA, the last is more than the 128 MiB that software Vulkan binds.
+    let sizes = [
+        ("dot", 1, 1),
+        ("wide", 30_000, 1),
+        ("tall", 2, 30_000),
+        ("huge", 6400, 5400),
+    ];
+    for (name, width, height) in sizes {
+        let pixels = [200, 90, 30].repeat(width * height);
+        let image = RgbImage::from_raw(width as u32, height as u32, pixels).unwrap();
+        image
+            .save_with_format(folder.path(name), ImageFormat::Tiff)
+            .unwrap();
+    }
+    assert_alike(&folder, &sizes.map(|(name, ..)| name));
+}
+
+#[test]
+fn bad_files_are_reported_and_the_rest_are_done() {
+    let folder = Folder::with_dinov2();
+    let whole = jpeg(&picture(64, 64, 0.0).into(), 1);
+    folder.write("good.jpg", &whole);
+    folder.write("cut.jpg", &whole[..whole.len() * 3 / 4]);
+    folder.write("cut.png", b"\x89PNG\r\n\x1a\n\0\0");
+    folder.write("empty.png", b"");
+    folder.write("notes.png", b"not a picture");
+    folder.write("phone.HEIC", b"\0\0\0\x18ftypheic\0\0\0\0");
+    let files = "cut.jpg good.jpg cut.png empty.png notes.png phone.HEIC gone.png model good.jpg";
+    let run = folder.run(&format!(
+        "embed model --software --json --heatmap out.png {files}"
+    ));
+    let causes = [
+        "cut.jpg: the JPEG is cut short",
+        "cut.png: could not be decoded",
+        "empty.png: the file is empty",
+        "notes.png: not a PNG",
+        "phone.HEIC: HEIC",
+        "error: gone.png: ",
+        "error: model: ",
+        "7 of 9 images failed",
+    ];
+    let embeddings = run.expect(1, &causes).embeddings();
+    assert!(embeddings.len() == 2 && embeddings[0] == embeddings[1]);
+    assert_eq!(
+        image::image_dimensions(folder.path("out.png")).unwrap(),
+        (896, 448)
+    );
+}
