@@ -4,6 +4,7 @@
 //! [`Bench::compare`], and a line in [`BENCHMARKS`].
 
 pub mod baselines;
+mod embed;
 mod harness;
 mod plan_growth;
 pub mod programs;
@@ -14,8 +15,8 @@ pub use harness::{Bench, Benchmark, Ratio, median_of, timed};
 pub use results::{Bar, Results};
 
 /// Every benchmark, in the order in which they run.
-pub const BENCHMARKS: &[Benchmark] = &[Benchmark::new(
-    "plan_growth",
-    Bar::AtMost(15.0),
-    plan_growth::run,
-)];
+pub const BENCHMARKS: &[Benchmark] = &[
+    Benchmark::new("plan_growth", Bar::AtMost(15.0), plan_growth::run),
+    Benchmark::new("embed_1", Bar::Faster(3.0), embed::run::<1>),
+    Benchmark::new("embed_64", Bar::Faster(0.9), embed::run::<64>),
+];

@@ -1,0 +1,95 @@
+"""PyTorch's side of embed_1 and embed_64: `peers_vision.py DIR [FILTER]` adds it to DIR/ratios.json.
+
+The model is transformers' DINOv2-small in f16 with SDPA. Its positions are sized for the crop, so
+that it interpolates none. The frames are resized on the GPU, in whichever way is fastest.
+"""
+
+import functools
+import itertools
+import json
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+BATCHES = {"embed_1": 1, "embed_64": 64}
+HEIGHT, WIDTH = 1080, 1920
+EDGE, CROP = 256, 224
+
+
+def median_us(work: Callable[[], object]) -> float:
+    """The median time of `work`, which waits for the GPU itself, after a warm-up."""
+    times = []
+    for _ in range(30):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times[5:]) * 1e6
+
+
+def measure(batch: int) -> float:
+    """Microseconds from RGBA8 frames on the GPU to their embeddings on the host."""
+    import torch
+    from torch.nn import functional
+    from transformers import Dinov2Config, Dinov2Model
+
+    def pattern(frame: int) -> Any:
+        rows, columns = (torch.arange(n, device="cuda") for n in (HEIGHT, WIDTH))
+        y, x = torch.meshgrid(rows, columns, indexing="ij")
+        channels = [x // 4 + 3 * frame, y // 2 + 5 * frame, x ^ y, torch.full_like(x, 255)]
+        return (torch.stack(channels, dim=-1) % 256).to(torch.uint8)
+
+    frames = torch.stack([pattern(frame) for frame in range(batch)])
+    mean = 255 * torch.tensor([0.4815, 0.4578, 0.4082], device="cuda").view(3, 1, 1)
+    std = 255 * torch.tensor([0.2686, 0.2613, 0.2758], device="cuda").view(3, 1, 1)
+    resized = (EDGE, EDGE * WIDTH // HEIGHT)
+    top, left = ((side - CROP) // 2 for side in resized)
+
+    torch.manual_seed(0)
+    config = Dinov2Config(
+        hidden_size=384,
+        num_attention_heads=6,
+        patch_size=14,
+        image_size=CROP,
+        attn_implementation="sdpa",
+    )
+    model = Dinov2Model(config).cuda().eval()
+
+    @torch.inference_mode()
+    def embed(dtype: Any, memory_format: Any) -> Any:
+        x = frames[..., :3].permute(0, 3, 1, 2).to(dtype, memory_format=memory_format)
+        x = functional.interpolate(x, resized, mode="bicubic", antialias=True)
+        x = x[..., top : top + CROP, left : left + CROP].clamp(0, 255)
+        return model(((x - mean) / std).to(model.dtype)).pooler_output.cpu().float()
+
+    expected = embed(torch.float32, torch.contiguous_format)
+    model.half()
+    times = []
+    for way in itertools.product(
+        (torch.float16, torch.float32), (torch.contiguous_format, torch.channels_last)
+    ):
+        cosine = functional.cosine_similarity(embed(*way), expected).min().item()
+        if not cosine > 0.999:
+            raise SystemExit(f"resizing in {way} gives a cosine of {cosine} with f32")
+        times.append(median_us(functools.partial(embed, *way)))
+        print(f"batch {batch}, resizing in {way}: {times[-1]:.0f} us")
+    return min(times)
+
+
+def main() -> None:
+    if len(sys.argv) not in (2, 3):
+        raise SystemExit("usage: peers_vision.py DIR [FILTER]")
+    path = Path(sys.argv[1]) / "ratios.json"
+    filters = "".join(sys.argv[2:]).split(",")
+    for name, batch in BATCHES.items():
+        if any(part in name for part in filters):
+            baseline = measure(batch)
+            ratios = json.loads(path.read_text()) if path.exists() else {}
+            ratios.setdefault(name, {"ours": None}).update(baseline=baseline, unit="us")
+            path.write_text(json.dumps(ratios, indent=2) + "\n")
+
+
+if __name__ == "__main__":
+    main()
