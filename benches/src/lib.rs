@@ -4,18 +4,30 @@
 //! [`Bench::compare`], and a line in [`BENCHMARKS`].
 
 pub mod baselines;
+mod chains;
 mod embed;
+mod handoff;
 mod harness;
 mod plan_growth;
 pub mod programs;
 pub mod raw;
+mod replay;
 mod results;
+mod stream;
 
 pub use harness::{Bench, Benchmark, Ratio, median_of, timed};
 pub use results::{Bar, Results};
 
 /// Every benchmark, in the order in which they run.
 pub const BENCHMARKS: &[Benchmark] = &[
+    Benchmark::new("handoff", Bar::AtMost(1.05), handoff::over_semaphores),
+    Benchmark::new("handoff_inline", Bar::Faster(20.0), handoff::inlined),
+    Benchmark::new("wide_16", Bar::Faster(8.0), chains::wide),
+    Benchmark::new("flight_8", Bar::Faster(4.0), chains::flight),
+    Benchmark::new("latency_1", Bar::AtMost(1.15), chains::latency),
+    Benchmark::new("replay_500", Bar::Faster(8.0), replay::compare),
+    Benchmark::new("stream_4m", Bar::AtMost(1.15), stream::small),
+    Benchmark::new("stream_64m", Bar::AtMost(1.06), stream::large),
     Benchmark::new("plan_growth", Bar::AtMost(15.0), plan_growth::run),
     Benchmark::new("embed_1", Bar::Faster(3.0), embed::run::<1>),
     Benchmark::new("embed_64", Bar::Faster(0.9), embed::run::<64>),
