@@ -4,12 +4,15 @@
 //! - [`ImageToTensor`] and [`TensorToImage`] go between pictures and tensors in Vulkan.
 //! - [`Checkpoint`] and [`Config`] read a model's folder.
 //! - [`Dinov2`] is a whole model, resident or streamed.
+//! - [`Decoder`] is a language model, which may be larger than the GPU's memory.
 #![cfg_attr(doctest, doc = include_str!("../../../docs/layers.md"))]
+#![cfg_attr(doctest, doc = include_str!("../../../docs/language-models.md"))]
 
 mod attention;
 mod blas;
 mod checkpoint;
 mod config;
+mod decoder;
 mod dinov2;
 mod error;
 mod float;
@@ -20,6 +23,9 @@ mod picture;
 pub use attention::{Attention, Heads, Rows};
 pub use checkpoint::{Checkpoint, Tensor};
 pub use config::Config;
+pub use decoder::{
+    Architecture, Decoder, DecoderOptions, Generation, Packing, Residency, Sampling, Stop, Token,
+};
 pub use dinov2::{Dinov2, Dinov2Loader, Features};
 pub use error::{Error, Result};
 pub use float::{DType, Float};

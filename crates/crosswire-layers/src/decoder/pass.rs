@@ -1,0 +1,429 @@
+//! One pass through the model as a graph: embedding, layers, and then logits or tokens.
+
+use std::sync::OnceLock;
+
+use crosswire::{
+    Args, Buffer, ByValue, CompiledKernel, Gpu, Graph, Input, Output, Param, Persistent, Pipeline,
+    Size,
+};
+
+use super::Architecture;
+use super::kernels::{Kernels, Rotation};
+use super::residency::{Home, Residency};
+use super::sampling::Draw;
+use super::tensors::{Layer, Linear, Tensors};
+use super::weights::{Supply, Weights};
+use crate::attention::{Batch, Span};
+use crate::blas::Blas;
+use crate::{Attention, Float, Heads, Layers, Result, Rows};
+
+/// Heads that one block of `rotate` takes.
+const ROTATED_HEADS: usize = 32;
+
+/// All that a pass's graph depends on.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Shape {
+    /// Tokens, in all sequences together.
+    pub rows: usize,
+    pub sequences: usize,
+    /// Bounds on one sequence's new tokens, and on all its tokens.
+    pub queries: usize,
+    pub keys: usize,
+    pub kind: Kind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Kind {
+    /// Reads a [`Feed`], and picks a token for each of the first `finished` sequences.
+    Prompt { finished: usize },
+    /// Reads a [`Feed`], and gives the logits of every row.
+    Logits,
+    /// Reads the tokens that it picked last time, and picks the next. Nothing comes from the host.
+    Step,
+}
+
+/// The tokens of one pass, and their sequences' places in the cache.
+#[derive(Default)]
+pub(super) struct Feed {
+    pub ids: Vec<u32>,
+    pub spans: Vec<Span>,
+}
+
+pub(super) struct Pass {
+    pub shape: Shape,
+    pub pipeline: Pipeline,
+    pub feed: Option<Input<Feed>>,
+    /// What a [`Kind::Step`] reads and leaves for its next run.
+    pub state: Option<(Persistent<u32>, Persistent<Span>)>,
+    pub tokens: Option<(Param<Draw>, Output<u32>)>,
+    pub logits: Option<Output<f32>>,
+}
+
+/// A loaded model, whatever its number type.
+pub(super) trait Forward: Send + Sync {
+    /// `cache` has a buffer a layer, whose rows hold a token's key heads and then its value heads.
+    ///
+    /// # Safety
+    ///
+    /// Every run's spans tile the shape's rows, keep to its bounds, and lie within the cache.
+    unsafe fn compile(
+        &self,
+        model: &Architecture,
+        shape: Shape,
+        cache: &[Persistent<u16>],
+    ) -> Result<Pass>;
+    fn residency(&self) -> Residency;
+    fn needs_slots(&self) -> bool;
+}
+
+pub(super) struct Engine<T: Float> {
+    gpu: Gpu,
+    pub weights: Weights<T>,
+    pub kernels: Kernels,
+    pub blas: Blas,
+    /// Short prompts never need these, so they compile at their first use.
+    layers: OnceLock<Layers<T>>,
+}
+
+impl<T: Float> Engine<T> {
+    pub fn load(
+        gpu: &Gpu,
+        model: &Architecture,
+        tensors: Tensors,
+        options: &super::DecoderOptions,
+    ) -> Result<Self> {
+        attention::<T>(gpu, model, None)?;
+        let (kernels, weights) = rayon::join(
+            || Kernels::compile::<T>(gpu),
+            || Weights::load(gpu, model, tensors, options),
+        );
+        Ok(Self {
+            gpu: gpu.clone(),
+            weights: weights?,
+            kernels: kernels?,
+            blas: Blas::default(),
+            layers: OnceLock::new(),
+        })
+    }
+
+    pub fn layers(&self) -> Result<&Layers<T>> {
+        match self.layers.get() {
+            Some(layers) => Ok(layers),
+            None => Layers::new(&self.gpu).map(|layers| self.layers.get_or_init(|| layers)),
+        }
+    }
+}
+
+fn attention<T: Float>(
+    gpu: &Gpu,
+    model: &Architecture,
+    window: Option<usize>,
+) -> Result<Attention<T>> {
+    let heads = Heads::new(model.heads, model.head_size)
+        .grouped(model.key_heads)
+        .causal();
+    Attention::new(gpu, window.map_or(heads, |window| heads.window(window)))
+}
+
+impl<T: Float> Forward for Engine<T> {
+    unsafe fn compile(
+        &self,
+        model: &Architecture,
+        shape: Shape,
+        cache: &[Persistent<u16>],
+    ) -> Result<Pass> {
+        let mut graph = self.gpu.graph();
+        let (mut feed, mut state) = (None, None);
+        let (ids, spans) = if shape.kind == Kind::Step {
+            let (ids, spans) = state.insert((
+                self.gpu.persistent("last tokens", shape.rows)?,
+                self.gpu.persistent("spans", shape.sequences)?,
+            ));
+            (graph.import(ids), graph.import(spans))
+        } else {
+            let input = *feed.insert(graph.input::<Feed>("prompt"));
+            (
+                upload(&mut graph, "ids", shape.rows, input, |feed| &feed.ids),
+                upload(&mut graph, "spans", shape.sequences, input, |feed| {
+                    &feed.spans
+                }),
+            )
+        };
+        let supply = self.weights.supply(&mut graph, &self.kernels);
+        let mut pass = Builder {
+            engine: self,
+            model,
+            graph,
+            supply,
+            shape,
+            spans,
+            workspace: None,
+        };
+
+        let stream = pass.embed(ids);
+        for (index, (layer, cache)) in self.weights.tensors.layers.iter().zip(cache).enumerate() {
+            let cache = pass.graph.import(cache).cast();
+            pass.layer(index, layer, stream, cache)?;
+        }
+        let (mut tokens, mut logits) = (None, None);
+        match shape.kind {
+            Kind::Prompt { finished: 0 } => {}
+            Kind::Prompt { finished } => {
+                let (last, picked) = (
+                    pass.last_rows(stream, finished),
+                    pass.graph.buffer("tokens", finished),
+                );
+                tokens = Some(pass.sample(last, picked)?);
+            }
+            Kind::Step => tokens = Some(pass.sample(stream, ids)?),
+            Kind::Logits => logits = Some(pass.logits(stream).map(|all| pass.graph.output(all))?),
+        }
+        Ok(Pass {
+            shape,
+            pipeline: pass.graph.compile()?,
+            feed,
+            state,
+            tokens,
+            logits,
+        })
+    }
+
+    fn residency(&self) -> Residency {
+        self.weights.residency
+    }
+
+    fn needs_slots(&self) -> bool {
+        self.weights.needs_slots()
+    }
+}
+
+fn upload<E: crosswire::Element>(
+    graph: &mut Graph,
+    name: &str,
+    len: usize,
+    feed: Input<Feed>,
+    part: fn(&Feed) -> &[E],
+) -> Buffer<E> {
+    let buffer = graph.buffer(name, len);
+    graph.upload(name, buffer, move |run, dst| {
+        dst.copy_from_slice(part(run.input(feed)?));
+        Ok(())
+    });
+    buffer
+}
+
+/// The block size of the kernels in project.cu and rows.cu.
+pub(super) fn blocks(grid: impl Into<Size>) -> Size {
+    Size::blocks(grid, [256, 1, 1])
+}
+
+pub(super) struct Builder<'a, T: Float> {
+    pub engine: &'a Engine<T>,
+    pub model: &'a Architecture,
+    pub graph: Graph,
+    pub supply: Supply<'a, T>,
+    pub workspace: Option<Buffer<u8>>,
+    shape: Shape,
+    spans: Buffer<Span>,
+}
+
+impl<T: Float> Builder<'_, T> {
+    /// Launches a kernel that begins with `await_previous_kernel`.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Graph::launch`].
+    pub unsafe fn launch(
+        &mut self,
+        name: &str,
+        kernel: &CompiledKernel,
+        size: Size,
+        arguments: impl Args,
+    ) {
+        // SAFETY: the caller vouches for the launch.
+        unsafe { self.graph.launch(name, kernel, size, arguments) }
+            .inline(false)
+            .overlap();
+    }
+
+    /// The residual stream, which stays in `f32`.
+    fn embed(&mut self, ids: Buffer<u32>) -> Buffer<f32> {
+        let Architecture {
+            width, vocabulary, ..
+        } = *self.model;
+        let stream = self.graph.buffer("residual stream", ids.len() * width);
+        let tensors = &self.engine.weights.tensors;
+        match self.supply.pieces(tensors.table)[..] {
+            [(index, piece)] if piece.home == Home::Gpu && piece.packed.is_none() => {
+                let table = self.supply.fetch(&mut self.graph, "embed", index);
+                let arguments = (
+                    table.read(),
+                    ids.read(),
+                    stream.write(),
+                    width as u32,
+                    vocabulary as u32,
+                );
+                // SAFETY: a block clamps one id to the table and writes one row of the stream.
+                unsafe {
+                    self.launch(
+                        "embed",
+                        &self.engine.kernels.embed,
+                        blocks(ids.len()),
+                        arguments,
+                    )
+                };
+            }
+            _ => {
+                let table = tensors.matrices[tensors.table].clone();
+                self.graph.host(
+                    "embed",
+                    (ids.read(), stream.write()),
+                    move |_, (ids, stream)| {
+                        let mut row: Vec<T> = bytemuck::zeroed_vec(width);
+                        for (&id, out) in ids.iter().zip(stream.chunks_exact_mut(width)) {
+                            table.read((id as usize).min(vocabulary - 1), &mut row)?;
+                            T::widen(&row, out);
+                        }
+                        Ok(())
+                    },
+                );
+            }
+        }
+        stream
+    }
+
+    fn layer(
+        &mut self,
+        index: usize,
+        layer: &Layer,
+        stream: Buffer<f32>,
+        cache: Buffer<T>,
+    ) -> Result<()> {
+        let name = |step: &str| format!("layer {index} {step}");
+        let (
+            model,
+            Shape {
+                rows,
+                sequences,
+                queries,
+                keys,
+                ..
+            },
+        ) = (self.model, self.shape);
+        let qkv = self.project_normed(&name("qkv"), stream, layer.attention_norm, layer.qkv)?;
+
+        let rotated = self
+            .graph
+            .buffer::<T>(name("queries"), rows * model.query_width());
+        let [heads, key_heads, size] =
+            [model.heads, model.key_heads, model.head_size].map(|count| count as u32);
+        let arguments = (
+            (
+                qkv.read(),
+                self.spans.read(),
+                self.supply.frequencies.read(),
+            ),
+            layer
+                .head_norms
+                .map(|gains| self.supply.vector(gains).read()),
+            (rotated.write(), cache.update()),
+            ByValue(Rotation {
+                heads,
+                key_heads,
+                size,
+                epsilon: model.epsilon,
+            }),
+        );
+        let grid = (
+            queries,
+            sequences,
+            (model.heads + 2 * model.key_heads).div_ceil(ROTATED_HEADS),
+        );
+        // SAFETY: the spans name rows of this pass and of the cache, as the caller of `compile` promised.
+        unsafe {
+            self.launch(
+                &name("rotate"),
+                &self.engine.kernels.rotate,
+                blocks(grid),
+                arguments,
+            )
+        };
+
+        let stride = 2 * model.key_width();
+        let inputs = [
+            Rows::new(rotated, model.query_width()),
+            Rows::new(cache, stride),
+            Rows::new(cache.slice(stride / 2..), stride),
+        ];
+        let batch = Batch {
+            sequences,
+            queries,
+            keys,
+            spans: Some(self.spans),
+        };
+        let attention = attention(&self.engine.gpu, model, model.windows[index])?;
+        // SAFETY: the same promise, and widths are multiples of 16 bytes.
+        let mixed =
+            unsafe { attention.launch(&mut self.graph, &name("attention"), inputs, batch) }?;
+        self.project_residual(&name("attention out"), mixed, layer.attention_out, stream);
+
+        let gated =
+            self.project_gated(&name("gate and up"), stream, layer.mlp_norm, layer.gate_up)?;
+        self.project_residual(&name("down"), gated, layer.down, stream);
+        Ok(())
+    }
+
+    fn last_rows(&mut self, stream: Buffer<f32>, sequences: usize) -> Buffer<f32> {
+        let last = self.graph.buffer("last rows", sequences * self.model.width);
+        let arguments = (
+            stream.read(),
+            self.spans.read(),
+            last.write(),
+            self.model.width as u32,
+        );
+        // SAFETY: a block copies one row, which its span names, to its own row of `last`.
+        unsafe {
+            self.launch(
+                "last rows",
+                &self.engine.kernels.last_rows,
+                blocks(sequences),
+                arguments,
+            )
+        };
+        last
+    }
+
+    fn logits(&mut self, rows: Buffer<f32>) -> Result<Buffer<f32>> {
+        let Tensors {
+            final_norm, head, ..
+        } = self.engine.weights.tensors;
+        self.project_normed(
+            "logits",
+            rows,
+            final_norm,
+            Linear {
+                matrix: head,
+                bias: None,
+            },
+        )
+    }
+
+    fn sample(
+        &mut self,
+        rows: Buffer<f32>,
+        tokens: Buffer<u32>,
+    ) -> Result<(Param<Draw>, Output<u32>)> {
+        let (logits, draw) = (self.logits(rows)?, self.graph.param("draw"));
+        let arguments = (
+            logits.read(),
+            self.spans.update(),
+            tokens.write(),
+            self.model.vocabulary as u32,
+            draw,
+        );
+        let size = Size::blocks(tokens.len(), [1024, 1, 1]);
+        // SAFETY: a block reads one row of logits, and writes one token and one span.
+        unsafe { self.launch("sample", &self.engine.kernels.sample, size, arguments) };
+        Ok((draw, self.graph.output(tokens)))
+    }
+}
