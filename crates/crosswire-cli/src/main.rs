@@ -2,6 +2,7 @@
 
 mod doctor;
 mod embed;
+mod generate;
 #[cfg(feature = "hub")]
 mod hub;
 mod model;
@@ -27,6 +28,8 @@ enum Command {
     Doctor,
     /// Embed images with a DINOv2 model
     Embed(embed::Arguments),
+    /// Continue prompts with a language model, which may be larger than the GPU's memory
+    Generate(generate::Arguments),
 }
 
 fn main() -> ExitCode {
@@ -53,6 +56,7 @@ fn run(command: Command) -> anyhow::Result<()> {
     match command {
         Command::Doctor => doctor::run(),
         Command::Embed(arguments) => embed::run(&arguments),
+        Command::Generate(arguments) => generate::run(&arguments),
     }
 }
 

@@ -1,7 +1,10 @@
 //! The `crosswire` command, run as a user runs it.
 
 mod embed;
+mod generate;
 mod photographs;
+#[path = "../../../crosswire-layers/tests/layers/random_decoder.rs"]
+mod random_decoder;
 #[path = "../../../crosswire-layers/tests/layers/random_dinov2.rs"]
 mod random_dinov2;
 mod support;

@@ -1,0 +1,235 @@
+//! `crosswire generate`: continues prompts with a language model.
+
+mod chat;
+mod output;
+mod prompts;
+mod report;
+mod text;
+
+use std::hash::{BuildHasher, RandomState};
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use clap::ValueEnum;
+use crosswire::Gpu;
+use crosswire_layers::{Architecture, DType, Decoder, DecoderOptions, Packing, Sampling, Stop};
+
+use crate::progress::Progress;
+use crate::{model, session, size};
+use output::Printer;
+use prompts::Prompt;
+use report::Tally;
+use text::Text;
+
+const FILES: [&str; 4] = [
+    "generation_config.json",
+    text::FILE,
+    chat::CONFIG,
+    chat::TEMPLATE,
+];
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("input").required(true))]
+pub struct Arguments {
+    /// A folder or a Hugging Face name: a Llama, Mistral, Qwen2 or Qwen3 model
+    model: PathBuf,
+    /// The text to continue
+    #[arg(long, group = "input", value_name = "TEXT", allow_hyphen_values = true)]
+    prompt: Option<String>,
+    /// Token ids to continue, which need no tokenizer
+    #[arg(long, group = "input", value_name = "1,2,3", conflicts_with = "chat")]
+    ids: Option<String>,
+    /// A file with one prompt a line, run in batches. In a .jsonl file, a line is a string or a list of ids
+    #[arg(long, group = "input", value_name = "FILE")]
+    prompts: Option<PathBuf>,
+    /// Send each prompt as a user's message, through the model's chat template
+    #[arg(long)]
+    chat: bool,
+    /// A system message for --chat
+    #[arg(long, requires = "chat", value_name = "TEXT")]
+    system: Option<String>,
+    /// The most new tokens for each prompt
+    #[arg(long, default_value_t = 128, value_name = "N")]
+    max_tokens: usize,
+    /// Sample at this temperature [default: 0, the likeliest token; 1 with --top-p]
+    #[arg(long, value_name = "T", allow_negative_numbers = true)]
+    temperature: Option<f32>,
+    /// Sample only among the likeliest tokens that together reach this probability
+    #[arg(long, value_name = "P", allow_negative_numbers = true)]
+    top_p: Option<f32>,
+    /// Seed the sampling [default: a new seed, which is printed]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    /// The most GPU memory for weights, such as 4GiB [default: what is free]
+    #[arg(long, value_name = "SIZE", value_parser = size::parse)]
+    vram: Option<u64>,
+    /// The most host memory to pin; the rest is read from disk [default: 3/4 of what is available]
+    #[arg(long, value_name = "SIZE", value_parser = size::parse)]
+    ram: Option<u64>,
+    /// How to pack weights when the model does not fit as it is
+    #[arg(long, value_enum, default_value_t = Pack::Lossless)]
+    packing: Pack,
+    /// The type of the weights and the cache [default: bf16 for a bf16 checkpoint, or else f16]
+    #[arg(long, value_enum)]
+    dtype: Option<Number>,
+    /// How many of --prompts run together
+    #[arg(long, default_value_t = 64, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=Decoder::MAX_BATCH as i64))]
+    batch: u16,
+    /// Print {"ids": [...], "text": ...} for each prompt: the new tokens, with the end token's id
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    session: session::Options,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Pack {
+    /// Leave weights as they are
+    None,
+    /// About 11.3 bits a bf16 weight, with identical results
+    Lossless,
+    /// 8.25 bits a weight, rounded
+    Int8,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Number {
+    F16,
+    Bf16,
+}
+
+pub fn run(arguments: &Arguments) -> Result<()> {
+    // Whatever can be refused is refused before the weights load.
+    let sampling = arguments.sampling()?;
+    let prompts = arguments.prompts()?;
+    let folder = model::folder(&arguments.model, &FILES)?;
+    let architecture = Architecture::open(&folder)?;
+    let text = Text::open(
+        &folder,
+        prompts
+            .iter()
+            .any(|(_, prompt)| matches!(prompt, Prompt::Text(_))),
+    )?;
+    let template = arguments
+        .chat
+        .then(|| chat::Template::open(&folder, arguments.system.as_deref()))
+        .transpose()?;
+    let encode = |prompt: &Prompt| {
+        let ids = match (prompt, &template) {
+            (Prompt::Ids(ids), template) => {
+                ensure!(template.is_none(), "--chat takes text, not ids");
+                ids.clone()
+            }
+            (Prompt::Text(message), Some(template)) => {
+                text.encode(&template.apply(message)?, false)?
+            }
+            (Prompt::Text(prompt), None) => text.encode(prompt, true)?,
+        };
+        architecture.check(&ids)?;
+        Ok(ids)
+    };
+    let ids = prompts
+        .iter()
+        .map(|(place, prompt)| encode(prompt).with_context(|| place.clone()));
+    let ids = ids.collect::<Result<Vec<_>>>()?;
+
+    let gpu = arguments.session.open()?;
+    let mut decoder = arguments.load(&gpu, &folder, &ids)?;
+    let mut tally = Tally::default();
+    arguments.session.traced(&gpu, || {
+        let batch = usize::from(arguments.batch);
+        for (index, (prompts, ids)) in prompts.chunks(batch).zip(ids.chunks(batch)).enumerate() {
+            let sampling = sampling.first_prompt((index * batch) as u32);
+            let mut printer = Printer::new(arguments, &text, prompts, ids);
+            let start = Instant::now();
+            let generation = decoder.generate(ids, sampling)?;
+            let mut clock = tally.prompts_read(ids, start);
+            for token in generation {
+                let token = token?;
+                clock.count(token.prompt);
+                printer.push(token)?;
+                if token.stop == Some(Stop::Context) {
+                    clock.context_filled();
+                }
+            }
+            printer.finish()?;
+        }
+        Ok(())
+    })?;
+    decoder
+        .pipeline()
+        .into_iter()
+        .for_each(|pipeline| arguments.session.explain(pipeline));
+    tally.print(&gpu, &decoder);
+    Ok(())
+}
+
+impl Arguments {
+    fn sampling(&self) -> Result<Sampling> {
+        let temperature = self
+            .temperature
+            .unwrap_or(if self.top_p.is_some() { 1.0 } else { 0.0 });
+        let seed = self
+            .seed
+            .unwrap_or_else(|| RandomState::new().hash_one(()) >> 32);
+        let sampling = Sampling::new(self.max_tokens)
+            .temperature(temperature)
+            .top_p(self.top_p.unwrap_or(1.0))
+            .seed(seed);
+        sampling.check()?;
+        if temperature > 0.0 && self.seed.is_none() {
+            eprintln!("sampling with --seed {seed}");
+        }
+        Ok(sampling)
+    }
+
+    /// The prompts, each with words that say where it came from.
+    fn prompts(&self) -> Result<Vec<(String, Prompt)>> {
+        Ok(match (&self.prompts, &self.ids) {
+            (Some(path), _) => prompts::read(path)?,
+            (_, Some(ids)) => vec![("--ids".into(), prompts::ids(ids).context("--ids")?)],
+            _ => vec![(
+                "--prompt".into(),
+                Prompt::Text(self.prompt.clone().unwrap_or_default()),
+            )],
+        })
+    }
+
+    fn load(&self, gpu: &Gpu, folder: &Path, prompts: &[Vec<u32>]) -> Result<Decoder> {
+        let sequences = prompts.len().min(self.batch.into());
+        let batches = prompts
+            .chunks(sequences)
+            .map(|batch| batch.iter().map(Vec::len).sum::<usize>());
+        let tokens = batches
+            .fold(0, usize::max)
+            .div_ceil(sequences)
+            .saturating_add(self.max_tokens);
+        let mut options = DecoderOptions::default()
+            .workload(sequences, tokens)
+            .packing(match self.packing {
+                Pack::None => Packing::None,
+                Pack::Lossless => Packing::Lossless,
+                Pack::Int8 => Packing::Int8,
+            });
+        options = self.vram.into_iter().fold(options, DecoderOptions::vram);
+        options = self.ram.into_iter().fold(options, DecoderOptions::ram);
+        options = match self.dtype {
+            Some(Number::F16) => options.dtype(DType::F16),
+            Some(Number::Bf16) => options.dtype(DType::BF16),
+            None => options,
+        };
+        let bar = Mutex::new(None);
+        let show = move |done, total| {
+            if let Ok(mut bar) = bar.lock() {
+                bar.get_or_insert_with(|| Progress::items("loading MiB", total >> 20))
+                    .set(done >> 20);
+            }
+        };
+        let start = Instant::now();
+        let decoder = Decoder::load(gpu, folder, &options.progress(show))?;
+        report::loaded(&decoder, start.elapsed());
+        Ok(decoder)
+    }
+}
