@@ -8,6 +8,8 @@ mod chains;
 mod embed;
 mod handoff;
 mod harness;
+mod llm;
+mod llm_model;
 mod plan_growth;
 pub mod programs;
 pub mod raw;
@@ -31,4 +33,11 @@ pub const BENCHMARKS: &[Benchmark] = &[
     Benchmark::new("plan_growth", Bar::AtMost(15.0), plan_growth::run),
     Benchmark::new("embed_1", Bar::Faster(3.0), embed::run::<1>),
     Benchmark::new("embed_64", Bar::Faster(0.9), embed::run::<64>),
+    Benchmark::new("llm_resident", Bar::Faster(6.0), llm::resident),
+    Benchmark::new("llm_prefill", Bar::Faster(1.0), llm::prefill),
+    Benchmark::new("llm_logits", Bar::AtMost(1.0), llm::logits),
+    Benchmark::new("llm_streamed", Bar::Faster(1.2), llm::streamed),
+    Benchmark::new("llm_accelerate", Bar::Faster(12.0), llm::streamed),
+    Benchmark::new("llm_half", Bar::Faster(10.0), llm::half),
+    Benchmark::new("llm_int8", Bar::Faster(1.7), llm::int8),
 ];
