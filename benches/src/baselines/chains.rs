@@ -7,10 +7,10 @@ use crate::programs::{BLOCK, BLOCKS, RAMP, STIR, TRIPLE, WORDS};
 use crate::raw::{Buffer, Commands, Function, Raw, Readback, Shader, Stream, Timeline, Vulkan};
 
 /// The Vulkan work of one chain in flight.
-struct Slot {
-    before: Commands,
-    after: Commands,
-    result: Readback,
+pub(super) struct Slot {
+    pub before: Commands,
+    pub after: Commands,
+    pub result: Readback,
 }
 
 impl Slot {
@@ -35,12 +35,13 @@ impl Slot {
     }
 }
 
-/// Chains of `ramp`, `stir` salted with the number of chains before it, and `triple`.
+/// Chains of Vulkan work, a kernel salted with the number of chains before it, and Vulkan work.
 pub struct Chains<'a> {
     raw: &'a Raw,
     stream: Stream<'a>,
-    stir: Function<'a>,
-    /// Each with its buffer's address in CUDA.
+    kernel: Function<'a>,
+    blocks: u32,
+    /// Each with the kernel's first argument.
     slots: Vec<(Slot, u64)>,
     // Chain n gives each of the three the value n + 1.
     started: Timeline,
@@ -50,7 +51,7 @@ pub struct Chains<'a> {
 }
 
 impl<'a> Chains<'a> {
-    /// Makes room for `in_flight` chains at once.
+    /// Chains of `ramp`, `stir` and `triple`, with room for `in_flight` at once.
     pub fn new(raw: &'a Raw, in_flight: usize) -> Result<Self> {
         let shaders = [raw.vulkan.shader(RAMP)?, raw.vulkan.shader(TRIPLE)?];
         let slot = |_| {
@@ -60,11 +61,23 @@ impl<'a> Chains<'a> {
                 words.pointer,
             ))
         };
+        let slots = (0..in_flight).map(slot).collect::<Result<_>>()?;
+        Self::around(raw, raw.cuda.kernel(STIR, "stir")?, BLOCKS, slots)
+    }
+
+    /// `blocks` blocks of `kernel` must cover each slot's resource exactly.
+    pub(super) fn around(
+        raw: &'a Raw,
+        kernel: Function<'a>,
+        blocks: u32,
+        slots: Vec<(Slot, u64)>,
+    ) -> Result<Self> {
         Ok(Self {
             raw,
             stream: raw.cuda.stream()?,
-            stir: raw.cuda.kernel(STIR, "stir")?,
-            slots: (0..in_flight).map(slot).collect::<Result<_>>()?,
+            kernel,
+            blocks,
+            slots,
             started: raw.timeline()?,
             stirred: raw.timeline()?,
             finished: raw.vulkan.timeline()?,
@@ -79,13 +92,13 @@ impl<'a> Chains<'a> {
     fn issue(&mut self) -> Result<()> {
         let (chain, value) = (self.issued, self.issued + 1);
         let (vulkan, (slot, words)) = (&self.raw.vulkan, self.slot(chain));
-        // SAFETY: `run` has read the slot's last chain, values only rise, and `stir` has a thread
-        // a word.
+        // SAFETY: `run` has read the slot's last chain, values only rise, and the blocks cover
+        // the slot's resource.
         unsafe {
             vulkan.submit(None, slot.before, (self.started.vulkan, value))?;
             self.stream.wait(self.started.cuda, value)?;
             self.stream
-                .launch(self.stir, (BLOCKS, BLOCK), [*words, chain])?;
+                .launch(self.kernel, (self.blocks, BLOCK), [*words, chain])?;
             self.stream.signal(self.stirred.cuda, value)?;
             vulkan.submit(
                 Some((self.stirred.vulkan, value)),
@@ -113,27 +126,28 @@ impl<'a> Chains<'a> {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::programs::{check, ramp, triple};
-
-    #[test]
-    fn the_vulkan_half_runs_again_and_again_on_any_driver() -> Result<()> {
-        let vulkan = Vulkan::open(None)?;
-        let shaders = [vulkan.shader(RAMP)?, vulkan.shader(TRIPLE)?];
-        let slot = Slot::record(&vulkan, &shaders, &vulkan.buffer(WORDS)?)?;
+impl Slot {
+    /// Runs both command buffers twice with no kernel between them, and checks each result.
+    pub fn check_without_cuda(&self, vulkan: &Vulkan, expected: &[u32]) -> Result<()> {
         let timeline = vulkan.timeline()?;
-        let mut expected = ramp();
-        triple(&mut expected);
         for value in [1, 3] {
             // SAFETY: each round waits for its work, and values only rise.
             unsafe {
-                vulkan.submit(None, slot.before, (timeline, value))?;
-                vulkan.submit(Some((timeline, value)), slot.after, (timeline, value + 1))?;
+                vulkan.submit(None, self.before, (timeline, value))?;
+                vulkan.submit(Some((timeline, value)), self.after, (timeline, value + 1))?;
                 vulkan.wait(timeline, value + 1)?;
             }
-            check(&slot.result.read()?, &expected)?;
+            crate::programs::check(&self.result.read()?, expected)?;
         }
         Ok(())
     }
+}
+
+#[test]
+fn the_vulkan_half_is_right_on_any_driver() -> Result<()> {
+    let vulkan = Vulkan::open(None)?;
+    let shaders = [vulkan.shader(RAMP)?, vulkan.shader(TRIPLE)?];
+    let mut expected = crate::programs::ramp();
+    crate::programs::triple(&mut expected);
+    Slot::record(&vulkan, &shaders, &vulkan.buffer(WORDS)?)?.check_without_cuda(&vulkan, &expected)
 }

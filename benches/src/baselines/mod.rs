@@ -2,11 +2,13 @@
 //! exported timelines, the steps in program order, and no host wait but for a result.
 
 mod chains;
+mod frames;
 mod handoff;
 mod launches;
 mod stream;
 
 pub use chains::Chains;
+pub use frames::frames;
 pub use handoff::Handoff;
 pub use launches::Launches;
 pub use stream::{Layers, Streaming};

@@ -1,5 +1,7 @@
 //! The shaders and kernels that both sides run, and what the host expects of them.
 
+pub mod frame;
+
 use anyhow::{Result, bail, ensure};
 
 /// The words in a small step's buffer: 4 KiB.

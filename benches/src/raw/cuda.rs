@@ -187,6 +187,46 @@ impl Cuda {
         }
     }
 
+    /// Imports an RGBA8 colour target with one level.
+    pub(super) fn import_surface(
+        &self,
+        file: File,
+        size: u64,
+        extent: [u32; 2],
+    ) -> Result<sys::CUsurfObject> {
+        let memory = self.import_memory(file, size)?;
+        let image = sys::CUDA_EXTERNAL_MEMORY_MIPMAPPED_ARRAY_DESC {
+            offset: 0,
+            arrayDesc: sys::CUDA_ARRAY3D_DESCRIPTOR {
+                Width: extent[0] as usize,
+                Height: extent[1] as usize,
+                Depth: 0,
+                Format: sys::CUarray_format::CU_AD_FORMAT_UNSIGNED_INT8,
+                NumChannels: 4,
+                Flags: sys::CUDA_ARRAY3D_SURFACE_LDST | sys::CUDA_ARRAY3D_COLOR_ATTACHMENT,
+            },
+            numLevels: 1,
+            reserved: [0; 16],
+        };
+        // SAFETY: the description is the exported image's, and each object is released before the
+        // one that it is made from.
+        unsafe {
+            let map = |levels| sys::cuExternalMemoryGetMappedMipmappedArray(levels, memory, &image);
+            let levels = self.own(map, sys::cuMipmappedArrayDestroy)?;
+            let mut resource = sys::CUDA_RESOURCE_DESC {
+                resType: sys::CUresourcetype::CU_RESOURCE_TYPE_ARRAY,
+                res: zeroed(),
+                flags: 0,
+            };
+            resource.res.array.hArray =
+                make(|level| sys::cuMipmappedArrayGetLevel(level, levels, 0))?;
+            self.own(
+                |surface| sys::cuSurfObjectCreate(surface, &resource),
+                sys::cuSurfObjectDestroy,
+            )
+        }
+    }
+
     pub(super) fn import_timeline(&self, file: File) -> Result<CUexternalSemaphore> {
         use sys::CUexternalSemaphoreHandleType::*;
         // SAFETY: zero is valid for the union, and the file is that of an exported timeline.

@@ -5,13 +5,15 @@
 
 mod cuda;
 mod recorder;
+mod render;
 mod vulkan;
 
 use anyhow::Result;
-use cudarc::driver::sys::{CUdeviceptr, CUexternalSemaphore};
+use cudarc::driver::sys::{CUdeviceptr, CUexternalSemaphore, CUsurfObject};
 
 pub use cuda::{Cuda, Event, Function, Stream};
 pub use recorder::Recorder;
+pub use render::{Scene, Target};
 pub use vulkan::{Buffer, Commands, Readback, Shader, Vulkan};
 
 /// Both APIs, on one GPU.
@@ -53,6 +55,13 @@ impl Raw {
         let (file, allocation) = buffer.export()?;
         let pointer = self.cuda.import_buffer(file, allocation)?;
         Ok(Shared { buffer, pointer })
+    }
+
+    /// Creates a render target in Vulkan and imports it as a surface.
+    pub fn surface(&self, extent: [u32; 2]) -> Result<(Target, CUsurfObject)> {
+        let target = self.vulkan.target(extent)?;
+        let (file, allocation) = target.export()?;
+        Ok((target, self.cuda.import_surface(file, allocation, extent)?))
     }
 
     /// Creates a timeline at zero in Vulkan and imports it.

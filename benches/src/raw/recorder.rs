@@ -7,10 +7,10 @@ use vulkano::pipeline::Pipeline;
 use super::{Buffer, Readback, Shader, Vulkan};
 
 /// A stage and what it does to memory.
-type Scope = (Stage, Access);
+pub(super) type Scope = (Stage, Access);
 
-const NOTHING: Scope = (Stage::NONE, Access::NONE);
-const SHADER: Scope = (
+pub(super) const NOTHING: Scope = (Stage::NONE, Access::NONE);
+pub(super) const SHADER: Scope = (
     Stage::COMPUTE_SHADER,
     Access::from_raw(Access::SHADER_STORAGE_READ.as_raw() | Access::SHADER_STORAGE_WRITE.as_raw()),
 );
@@ -66,25 +66,26 @@ impl Recorder<'_> {
         let write = vk::WriteDescriptorSet::default()
             .descriptor_type(vk::DescriptorType::STORAGE_BUFFER)
             .buffer_info(&whole);
+        // SAFETY: the caller's promise, and a shader's first binding is a buffer.
+        unsafe {
+            calls.cmd_bind_pipeline(self.commands, compute, shader.0.handle());
+            self.bind(shader, &write);
+            calls.cmd_dispatch(self.commands, groups, 1, 1);
+        }
+    }
+
+    /// # Safety
+    /// `write` suits one of the shader's bindings.
+    pub(super) unsafe fn bind(&self, shader: &Shader, write: &vk::WriteDescriptorSet) {
         let push = self
             .vulkan
             .device
             .fns()
             .khr_push_descriptor
             .cmd_push_descriptor_set_khr;
-        // SAFETY: the caller's promise, and the layout's one set is pushed and has this binding.
-        unsafe {
-            calls.cmd_bind_pipeline(self.commands, compute, shader.0.handle());
-            push(
-                self.commands,
-                compute,
-                shader.0.layout().handle(),
-                0,
-                1,
-                &write,
-            );
-            calls.cmd_dispatch(self.commands, groups, 1, 1);
-        }
+        let (compute, layout) = (vk::PipelineBindPoint::COMPUTE, shader.0.layout().handle());
+        // SAFETY: the caller's promise, and the layout's one set is for pushing.
+        unsafe { push(self.commands, compute, layout, 0, 1, write) }
     }
 
     /// Copies what a shader left in `buffer` to where the host reads it.

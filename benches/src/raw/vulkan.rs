@@ -53,7 +53,7 @@ pub struct Buffer(pub(super) Arc<vulkano::buffer::Buffer>);
 /// Cached host memory that a command buffer copies results to.
 pub struct Readback(pub(super) Subbuffer<[u32]>);
 
-/// A compute shader whose one binding is a buffer.
+/// A compute shader whose first binding is a buffer.
 pub struct Shader(pub(super) Arc<ComputePipeline>);
 
 /// A recorded command buffer.
@@ -63,13 +63,17 @@ pub struct Commands(vk::CommandBuffer);
 impl Buffer {
     /// The allocation's file and size.
     pub(super) fn export(&self) -> Result<(File, u64)> {
-        let BufferMemory::Normal(memory) = self.0.memory() else {
-            return Err(anyhow!("the buffer has no allocation"));
-        };
-        let memory = memory.device_memory();
-        let file = memory.export_fd(ExternalMemoryHandleType::OpaqueFd)?;
-        Ok((file, memory.allocation_size()))
+        match self.0.memory() {
+            BufferMemory::Normal(memory) => export(memory),
+            _ => Err(anyhow!("the buffer has no allocation")),
+        }
     }
+}
+
+pub(super) fn export(memory: &ResourceMemory) -> Result<(File, u64)> {
+    let memory = memory.device_memory();
+    let file = memory.export_fd(ExternalMemoryHandleType::OpaqueFd)?;
+    Ok((file, memory.allocation_size()))
 }
 
 impl Readback {
@@ -103,6 +107,7 @@ impl Vulkan {
                 ..Default::default()
             },
             enabled_features: DeviceFeatures {
+                dynamic_rendering: true,
                 synchronization2: true,
                 timeline_semaphore: true,
                 ..Default::default()
@@ -130,19 +135,19 @@ impl Vulkan {
         self.queue.queue_family_index()
     }
 
-    fn keep<T: Any>(&self, object: Arc<T>) -> Arc<T> {
+    pub(super) fn keep<T: Any>(&self, object: Arc<T>) -> Arc<T> {
         self.kept.borrow_mut().push(object.clone());
         object
     }
 
-    fn memory_handles(&self) -> ExternalMemoryHandleTypes {
+    pub(super) fn memory_handles(&self) -> ExternalMemoryHandleTypes {
         match self.exports {
             true => ExternalMemoryHandleTypes::OPAQUE_FD,
             false => ExternalMemoryHandleTypes::empty(),
         }
     }
 
-    fn allocate(
+    pub(super) fn allocate(
         &self,
         needs: &MemoryRequirements,
         owner: DedicatedAllocation,
@@ -234,7 +239,7 @@ impl Vulkan {
         Ok((semaphore.handle(), file))
     }
 
-    fn module(&self, wgsl: &str) -> Result<Arc<ShaderModule>> {
+    pub(super) fn module(&self, wgsl: &str) -> Result<Arc<ShaderModule>> {
         let module = naga::front::wgsl::parse_str(wgsl)?;
         let info = naga::valid::Validator::new(Default::default(), Default::default())
             .validate(&module)?;

@@ -1,0 +1,43 @@
+//! The programs of a frame, and what the host expects of them.
+
+/// The frame's width and height.
+pub const EXTENT: [u32; 2] = [1920, 1080];
+/// The vertices in [`SCENE`].
+pub const VERTICES: u32 = 6;
+
+/// WGSL that draws a rectangle on a frame that was cleared to zero.
+pub const SCENE: &str = include_str!("scene.wgsl");
+/// CUDA C that changes each pixel to `(pixel ^ index) + salt`.
+pub const TINT: &str = include_str!("tint.cu");
+/// WGSL that sums each row, with one workgroup a row.
+pub const ROWS: &str = include_str!("rows.wgsl");
+
+/// The row sums of the scene after `filter` has changed each pixel, given with its index.
+pub fn row_sums(filter: impl Fn(u32, u32) -> u32) -> Vec<u32> {
+    let [width, height] = EXTENT;
+    let inside = |at: u32, size: u32| (size * 3 / 8..size * 5 / 8).contains(&at);
+    let pixel = |x, y| {
+        if inside(x, width) && inside(y, height) {
+            0xffff_00ff
+        } else {
+            0
+        }
+    };
+    let row = |y| {
+        (0..width)
+            .map(|x| filter(pixel(x, y), y * width + x))
+            .fold(0, u32::wrapping_add)
+    };
+    (0..height).map(row).collect()
+}
+
+/// The row sums after [`TINT`], for any salt.
+pub fn tinted_sums() -> impl Fn(u32) -> Vec<u32> {
+    let unsalted = row_sums(|pixel, index| pixel ^ index);
+    move |salt| {
+        unsalted
+            .iter()
+            .map(|sum| sum.wrapping_add(salt.wrapping_mul(EXTENT[0])))
+            .collect()
+    }
+}
