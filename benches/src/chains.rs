@@ -61,7 +61,7 @@ fn compare(bench: &Bench, shape: Shape) -> Result<Ratio> {
     let mut by_hand = Chains::new(&raw, shape.width * shape.depth)?;
     let mut ours = ours(&gpu, shape)?;
     let count = shape.width * shape.runs;
-let mut baseline = checked(count, expected, || by_hand.run(count));
+    let mut baseline = checked(count, expected, || by_hand.run(count));
     let ratio = bench.compare(
         || median_of(shape.repeats, &mut ours),
         || median_of(shape.repeats, &mut baseline),

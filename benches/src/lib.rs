@@ -6,6 +6,7 @@
 pub mod baselines;
 mod chains;
 mod embed;
+mod frame;
 mod handoff;
 mod harness;
 mod llm;
@@ -28,6 +29,7 @@ pub const BENCHMARKS: &[Benchmark] = &[
     Benchmark::new("flight_8", Bar::Faster(4.0), chains::flight),
     Benchmark::new("latency_1", Bar::AtMost(1.15), chains::latency),
     Benchmark::new("replay_500", Bar::Faster(8.0), replay::compare),
+    Benchmark::new("frame_1080p", Bar::Saves(250.0), frame::compare),
     Benchmark::new("stream_4m", Bar::AtMost(1.15), stream::small),
     Benchmark::new("stream_64m", Bar::AtMost(1.06), stream::large),
     Benchmark::new("plan_growth", Bar::AtMost(15.0), plan_growth::run),
