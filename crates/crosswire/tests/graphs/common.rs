@@ -1,10 +1,11 @@
 //! What the tests share: the two paths, and a few steps whose order shows in their result.
 
+use std::sync::{Arc, Condvar, Mutex};
 use std::time::Duration;
 
 use crosswire::{
-    Buffer, CompiledKernel, CompiledShader, Error, Gpu, Graph, Kernel, Options, Result, Shader,
-    StepId,
+    Buffer, CompiledKernel, CompiledShader, Error, Gpu, Graph, Kernel, Options, Pipeline, Result,
+    Shader, StepId,
 };
 
 /// Long enough for a slow machine, and short enough that a hang fails soon.
@@ -202,5 +203,35 @@ impl Programs {
             Ok(unsafe { cuda.launch(&kernel, x.len(), (&x, value, x.len() as u32)) }?)
         });
         step.twin(move |context, x| on_host(context).map(|()| stir(x, value)))
+    }
+}
+
+/// Asserts that a plan really passes between the two APIs, and inlines nothing.
+#[track_caller]
+pub fn assert_crosses(pipeline: &Pipeline) {
+    let plan = pipeline.plan();
+    assert!(plan.semaphore_edges() > 0 && plan.inlined() == 0, "{plan}");
+}
+
+/// Blocks the closures that wait on it until it is released, or until patience runs out.
+#[derive(Clone, Default)]
+pub struct Latch(Arc<(Mutex<bool>, Condvar)>);
+
+impl Latch {
+    pub fn release(&self) {
+        *self.0.0.lock().unwrap() = true;
+        self.0.1.notify_all();
+    }
+
+    pub fn wait(&self) -> crosswire::StepResult {
+        let waited = self
+            .0
+            .1
+            .wait_timeout_while(self.0.0.lock().unwrap(), PATIENCE, |open| !*open);
+        if waited.unwrap().1.timed_out() {
+            Err("the latch was never released".into())
+        } else {
+            Ok(())
+        }
     }
 }

@@ -3,4 +3,14 @@
 #[macro_use]
 mod common;
 
+mod data;
+mod failures;
+mod hangs;
 mod images;
+mod kernels;
+mod memory;
+mod planning;
+mod random;
+mod refusals;
+mod running;
+mod trace;
