@@ -1,5 +1,6 @@
 //! Images, as a graph names them.
 
+use std::fmt;
 use std::ops::Range;
 
 use crosswire_scheduler::Mode;
@@ -57,6 +58,31 @@ impl ImageDesc {
     /// Whether it is an array of layers, even of one.
     pub fn is_layered(&self) -> bool {
         matches!(self.0.shape, Shape::Layers(_))
+    }
+
+    /// Whether it is a 3D image, even one slice deep.
+    pub fn is_3d(&self) -> bool {
+        matches!(self.0.shape, Shape::Volume(_))
+    }
+
+    /// The number of mip levels.
+    pub fn level_count(&self) -> u32 {
+        self.0.levels
+    }
+}
+
+impl fmt::Display for ImageDesc {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let ([width, height, third], format) = (self.size(), self.format());
+        match self.0.shape {
+            Shape::Flat => write!(f, "{width}x{height} {format:?}")?,
+            Shape::Layers(_) => write!(f, "{third} layers of {width}x{height} {format:?}")?,
+            Shape::Volume(_) => write!(f, "{width}x{height}x{third} {format:?}")?,
+        }
+        match self.0.levels {
+            1 => Ok(()),
+            levels => write!(f, " with {levels} levels"),
+        }
     }
 }
 

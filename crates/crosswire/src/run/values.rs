@@ -67,12 +67,12 @@ pub(super) fn check_memory(gpu: &Gpu, compiled: &Compiled, values: &[Held]) -> R
                 "{given:?} was given as both {other:?} and {slot:?} in one run"
             )));
         }
-        ensure!(
-            stored.desc() == decl.image,
-            "{slot:?} is {:?}, but {given:?} is {:?}",
-            decl.image,
-            stored.desc()
-        );
+        if let (Some(wanted), Some(found)) = (decl.image, stored.desc()) {
+            ensure!(
+                wanted == found,
+                "{slot:?} is {wanted}, but {given:?} is {found}"
+            );
+        }
         ensure!(
             stored.bytes >= decl.bytes,
             "{slot:?} has {} bytes, but {given:?} has only {}",
