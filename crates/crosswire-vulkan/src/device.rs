@@ -84,7 +84,7 @@ impl Device {
     }
 
     /// Uses an application's queues: the main one, then up to two for transfers.
-    pub fn adopt(queues: Vec<VulkanoQueue>, export: bool) -> Result<Arc<Self>> {
+    pub fn adopt(queues: Vec<VulkanoQueue>, export: bool, validate: bool) -> Result<Arc<Self>> {
         let Some(main) = queues.first() else {
             return Err(Error::invalid("no Vulkan queue was given"));
         };
@@ -109,7 +109,7 @@ impl Device {
             let message = "transfer queues must support transfers, on the main queue's device";
             return Err(Error::invalid(message));
         }
-        let instance = Instance::adopt(device.instance().clone());
+        let instance = Instance::adopt(device.instance().clone(), validate)?;
         Ok(Self::assemble(instance, queues, export))
     }
 

@@ -9,7 +9,7 @@ use vulkano::format::Format as Vulkan;
 use vulkano::image::view::ImageView;
 use vulkano::pipeline::graphics::GraphicsPipelineCreateInfo;
 use vulkano::pipeline::graphics::color_blend::{
-    AttachmentBlend, ColorBlendAttachmentState, ColorBlendState,
+    AttachmentBlend, BlendFactor, ColorBlendAttachmentState, ColorBlendState,
 };
 use vulkano::pipeline::graphics::depth_stencil::{DepthState, DepthStencilState};
 use vulkano::pipeline::graphics::input_assembly::{InputAssemblyState, PrimitiveTopology};
@@ -127,7 +127,11 @@ impl Raster {
             ShaderStages::VERTEX | ShaderStages::FRAGMENT,
         )?;
         let blend = ColorBlendAttachmentState {
-            blend: state.blend.then(AttachmentBlend::alpha),
+            blend: state.blend.then(|| AttachmentBlend {
+                // What is drawn over an opaque pixel leaves it opaque.
+                src_alpha_blend_factor: BlendFactor::One,
+                ..AttachmentBlend::alpha()
+            }),
             ..Default::default()
         };
         let formats = PipelineRenderingCreateInfo {
@@ -221,8 +225,21 @@ fn vertex_input(interface: &Interface, streams: &[VertexStream]) -> Result<Verte
             state = state.attribute(location, attribute);
             offset += 4 * count;
         }
+        let (nth, stride) = (binding + 1, stream.element_bytes.max(offset));
+        if offset == 0 {
+            return Err(Error::invalid(format!(
+                "vertex buffer {nth} feeds no input: none is left, or the next does not fit in {} bytes\n\
+                 help: give each buffer an element that holds its inputs, such as `[f32; 3]`",
+                stream.element_bytes
+            )));
+        }
+        if !stride.is_multiple_of(4) {
+            return Err(Error::invalid(format!(
+                "vertex buffer {nth} has elements of {stride} bytes, which is not a multiple of 4"
+            )));
+        }
         let description = VertexInputBindingDescription {
-            stride: stream.element_bytes.max(offset),
+            stride,
             input_rate: match stream.per_instance {
                 true => VertexInputRate::Instance { divisor: 1 },
                 false => VertexInputRate::Vertex,

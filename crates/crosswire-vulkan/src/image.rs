@@ -92,7 +92,10 @@ impl ImageDesc {
             );
             return Err(Error::invalid(message));
         }
-        Ok(())
+        if self.format.is_depth() && matches!(self.shape, Shape::Volume(_)) {
+            return Err(Error::invalid("a 3D image cannot have a depth format"));
+        }
+        device.check_allocation(self.level_offset(self.levels))
     }
 
     pub(crate) fn create_info(&self, usage: ImageUsage) -> ImageCreateInfo {
@@ -181,12 +184,14 @@ impl Image {
     pub fn adopt(inner: Arc<vulkano::image::Image>, bound: Option<Bound>) -> Result<Self> {
         let refuse = |why: &str, help: &str| Err(Error::invalid(format!("{why}\nhelp: {help}")));
         let Some(format) = Format::from_raw(inner.format() as i32) else {
+            let format = inner.format();
+            let help = match format.numeric_format_color() {
+                Some(_) => "use 1, 2 or 4 channels of 8, 16 or 32 bits: RGBA in place of RGB",
+                None => "use a depth format with no stencil, or write depth to an R32Float image",
+            };
             return refuse(
-                &format!(
-                    "its format, {:?}, has no counterpart in CUDA",
-                    inner.format()
-                ),
-                "use 1, 2 or 4 channels of 8, 16 or 32 bits: RGBA in place of RGB",
+                &format!("its format, {format:?}, has no counterpart in CUDA"),
+                help,
             );
         };
         if inner.samples() != SampleCount::Sample1 {

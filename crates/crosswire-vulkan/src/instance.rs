@@ -83,21 +83,22 @@ impl Instance {
                 );
                 Error::new(ErrorKind::Unavailable, message)
             })?;
+        Self::adopt(inner, validate)
+    }
+
+    /// With `validate`, listens to whatever layers the instance has, if it lets anyone listen.
+    pub(crate) fn adopt(
+        inner: Arc<vulkano::instance::Instance>,
+        validate: bool,
+    ) -> Result<Arc<Self>> {
         let messages = Arc::default();
-        let messenger = validate.then(|| listen(&inner, &messages)).transpose()?;
+        let listens = validate && inner.enabled_extensions().ext_debug_utils;
+        let messenger = listens.then(|| listen(&inner, &messages)).transpose()?;
         Ok(Arc::new(Self {
             inner,
             messages,
             _messenger: messenger,
         }))
-    }
-
-    pub(crate) fn adopt(inner: Arc<vulkano::instance::Instance>) -> Arc<Self> {
-        Arc::new(Self {
-            inner,
-            messages: Arc::default(),
-            _messenger: None,
-        })
     }
 
     /// Lists the physical devices.

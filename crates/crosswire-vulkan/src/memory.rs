@@ -112,12 +112,7 @@ impl Memory {
 
     /// Allocates `bytes`, which must not be 0.
     pub fn new(device: &Device, bytes: u64, placement: Placement) -> Result<Self> {
-        let most = device.largest_allocation();
-        if bytes > most {
-            let message =
-                format!("{bytes} bytes is more than this device's largest allocation, {most}");
-            return Err(Error::new(ErrorKind::OutOfMemory, message));
-        }
+        device.check_allocation(bytes)?;
         let export = device.export_types(placement == Placement::Device);
         let mut families: SmallVec<[u32; 4]> = device
             .queues
@@ -221,6 +216,16 @@ impl Device {
             limits.max_buffer_size,
         ];
         all.into_iter().flatten().min().unwrap_or(u64::MAX)
+    }
+
+    pub(crate) fn check_allocation(&self, bytes: u64) -> Result<()> {
+        let most = self.largest_allocation();
+        if bytes > most {
+            let message =
+                format!("{bytes} bytes is more than this device's largest allocation, {most}");
+            return Err(Error::new(ErrorKind::OutOfMemory, message));
+        }
+        Ok(())
     }
 
     pub(crate) fn export_types(&self, wanted: bool) -> ExternalMemoryHandleTypes {

@@ -14,6 +14,8 @@ use crate::reflect::{self, Interface};
 /// pushed with each dispatch, so that no descriptor pool is needed.
 pub(crate) const GROUP: u32 = 64;
 const GROUPS: u32 = 8;
+/// The words before a SPIR-V module's first instruction.
+const HEADER: usize = 5;
 
 /// A shader's code.
 #[derive(Clone, Debug)]
@@ -67,6 +69,7 @@ impl Module {
             Source::Spirv(words) => words.clone(),
         };
         let unreadable = |error| compile_error(format!("this is not valid SPIR-V: {error}"));
+        check_whole(&words)?;
         merge_sets(&mut words)?;
         let mut spirv = Spirv::new(&words).map_err(unreadable)?;
         spirv.apply_specialization(&Default::default());
@@ -164,9 +167,20 @@ fn from_wgsl(text: &str, stage: Stage, entry: Option<&str>) -> Result<Vec<u32>> 
         .map_err(|error| compile_error(format!("the shader cannot be written as SPIR-V: {error}")))
 }
 
+/// Refuses the wrong file, or one that was cut short: vulkano's parser would panic.
+fn check_whole(words: &[u32]) -> Result<()> {
+    const MAGIC: u32 = 0x0723_0203;
+    const FUNCTION_END: u32 = 1 << 16 | 56;
+    let why = match words {
+        [MAGIC, .., FUNCTION_END] if words.len() > HEADER => return Ok(()),
+        [MAGIC, ..] => "it does not end with a function, so it may have been cut short",
+        _ => "it does not start with SPIR-V's magic number",
+    };
+    Err(compile_error(format!("this is not valid SPIR-V: {why}")))
+}
+
 /// Moves every descriptor into set 0.
 fn merge_sets(words: &mut [u32]) -> Result<()> {
-    const HEADER: usize = 5;
     const DECORATE_WITH_ONE_OPERAND: u32 = 4 << 16 | 71;
     const BINDING: u32 = 33;
     const DESCRIPTOR_SET: u32 = 34;

@@ -57,6 +57,8 @@ impl GpuBuilder {
 
     /// Turns on Vulkan's validation layer, whose errors then fail waits. On the software path it
     /// also compiles kernels, to check their arguments. `CROSSWIRE_VALIDATE=1` makes this the default.
+    ///
+    /// An application's vulkano instance enables the layer itself, with `VK_EXT_debug_utils`.
     pub fn validate(mut self, validate: bool) -> Self {
         self.validate = validate;
         self
@@ -109,7 +111,7 @@ impl GpuBuilder {
             .or(self.ordinal);
         let (device, paired) = match self.queues.transpose()? {
             Some(queues) => {
-                let device = Device::adopt(queues, !self.software).lift()?;
+                let device = Device::adopt(queues, !self.software, self.validate).lift()?;
                 let pair = || {
                     Survey::beside(device.adapter())
                         .pair(ordinal)
