@@ -11,7 +11,7 @@ use crate::shell::{Run, cargo, command, empty, entries, file_name, root, sources
 const LIMIT: u64 = 18 << 20;
 
 /// The programs repeat each other's libraries, so the dictionary spans several of them.
-const XZ: &str = "xz --threads=1 --lzma2=preset=2,dict=64MiB,nice=128";
+const XZ: &str = "xz --threads=1 --lzma2=preset=1,dict=64MiB,nice=273,depth=2";
 
 /// Always the whole workspace, so that the features of dependencies do not vary with `--only`.
 const BUILD: &str =
