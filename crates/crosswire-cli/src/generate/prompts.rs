@@ -47,9 +47,15 @@ pub fn read(path: &Path) -> Result<Vec<(String, Prompt)>> {
     let text = decode(&bytes)
         .with_context(|| file.to_string())?
         .replace("\r\n", "\n");
-    let json = path
-        .extension()
-        .is_some_and(|end| end.eq_ignore_ascii_case("jsonl"));
+    let ends = |with: &str| {
+        path.extension()
+            .is_some_and(|end| end.eq_ignore_ascii_case(with))
+    };
+    ensure!(
+        !ends("json"),
+        "{file}: the lines of a JSON document are not prompts\nhelp: put one prompt on each line of a .jsonl or .txt file"
+    );
+    let json = ends("jsonl") || ends("ndjson");
 
     let mut prompts = Vec::new();
     for (index, line) in text.split(['\n', '\r']).enumerate() {
@@ -89,11 +95,14 @@ fn decode(bytes: &[u8]) -> Result<String> {
             anyhow!("line {line} is not UTF-8\nhelp: save the file as UTF-8")
         })?),
     };
-    text.filter(|text| !text.contains('\0')).context("it is not text in UTF-8, or in UTF-16 with a byte-order mark\nhelp: save the file as UTF-8")
+    text.filter(|text| !text.contains('\0'))
+        .context("it has NUL characters or damaged UTF-16\nhelp: save the file as UTF-8")
 }
 
 fn from_json(line: &str) -> Result<Prompt> {
-    let value: Value = serde_json::from_str(line)?;
+    let malformed =
+        |error: serde_json::Error| anyhow!("not one JSON value (see column {})", error.column());
+    let value: Value = serde_json::from_str(line).map_err(malformed)?;
     match value.get("prompt").or(value.get("ids")).unwrap_or(&value) {
         Value::String(text) => Ok(Prompt::Text(text.clone())),
         list @ Value::Array(_) => Ok(Prompt::Ids(serde_json::from_value(list.clone())?)),

@@ -245,6 +245,7 @@ fn bad_input_is_named_before_the_weights_load() {
         ("--prompts latin.txt", &["latin.txt", "line 2", "UTF-8"]),
         ("--prompts long.txt", &["long.txt, line 3", "2049", "2048"]),
         ("--prompts bad.jsonl", &["bad.jsonl, line 2"]),
+        ("--prompts llama/config.json", &["JSON document", ".jsonl"]),
         ("--ids 1", &["model.safetensors"]),
     ] {
         assert_eq!(generate(&folder, arguments).expect(1, words).stdout, "");
