@@ -108,7 +108,9 @@ def accelerate() -> Entry:
 
 def half() -> Entry:
     budget = on_gpu().num_parameters()  # half of two bytes each
-    return offloaded(load(device_map="auto", max_memory={0: budget, "cpu": 64 << 30}), 3)
+    return offloaded(
+        load(device_map="auto", max_memory={0: budget, "cpu": 64 << 30}), 3
+    )
 
 
 def resident() -> Entry:
@@ -138,7 +140,9 @@ def logits() -> Entry:
         return float(100 * (found - exact)[rows].norm() / exact[rows].norm())
 
     # The last eight rows come from other kernels than the rest. The worse part counts.
-    parts = [(percent(ours, s), percent(theirs, s)) for s in (slice(-8), slice(-8, None))]
+    parts = [
+        (percent(ours, s), percent(theirs, s)) for s in (slice(-8), slice(-8, None))
+    ]
     print(f"logits, ours and bf16: {parts}")
     worst = max(parts, key=lambda part: part[0] / part[1])
     return {"ours": worst[0], "baseline": worst[1], "unit": "%"}
@@ -150,21 +154,34 @@ def write_large_model(folder: Path) -> None:
     from safetensors.torch import save_file
     from transformers import LlamaConfig, LlamaForCausalLM
 
-    config = LlamaConfig(vocab_size=128_256, intermediate_size=14_336, num_key_value_heads=8)
+    config = LlamaConfig(
+        vocab_size=128_256, intermediate_size=14_336, num_key_value_heads=8
+    )
     config.save_pretrained(folder)
     with torch.device("meta"):
-        shapes = {name: p.shape for name, p in LlamaForCausalLM(config).named_parameters()}
+        shapes = {
+            name: p.shape for name, p in LlamaForCausalLM(config).named_parameters()
+        }
 
     @functools.cache
     def values(shape: Any, _kind: str) -> Any:
         noise = 0.02 * torch.randn(shape, device="cuda")
         return (noise + (len(shape) == 1)).bfloat16().cpu()
 
-    tensors = {name: values(shape, name.split(".")[-2]) for name, shape in shapes.items()}
+    tensors = {
+        name: values(shape, name.split(".")[-2]) for name, shape in shapes.items()
+    }
     files = {name: f"{i}.safetensors" for i, name in enumerate(shapes)}
     with ThreadPoolExecutor() as pool:
-        list(pool.map(lambda name: save_file({name: tensors[name]}, folder / files[name]), shapes))
-    (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": files}))
+        list(
+            pool.map(
+                lambda name: save_file({name: tensors[name]}, folder / files[name]),
+                shapes,
+            )
+        )
+    (folder / "model.safetensors.index.json").write_text(
+        json.dumps({"weight_map": files})
+    )
     torch.cuda.empty_cache()
 
 
@@ -206,7 +223,9 @@ def main() -> None:
         raise SystemExit("usage: peers_llm.py DIR [FILTER]")
     path = Path(sys.argv[1]) / "ratios.json"
     filters = "".join(sys.argv[2:]).split(",")
-    chosen = [(name, peer) for name, peer in PEERS.items() if any(f in name for f in filters)]
+    chosen = [
+        (name, peer) for name, peer in PEERS.items() if any(f in name for f in filters)
+    ]
     large = [("large_model", large_model)] if "large_model" in filters else []
     for name, peer in chosen + large:
         import torch
