@@ -301,7 +301,7 @@ fn work(graph: &Graph, step: &StepDecl, options: &Options) -> Work {
             .or_else(|| {
                 step.args
                     .iter()
-                    .find_map(|arg| argument_obstacle(graph, arg))
+                    .find_map(|arg| argument_obstacle(graph, arg, options))
             })
             .or_else(|| kernel.inlined(graph.gpu.backend()).err());
             Work::Kernel { stays }
@@ -313,7 +313,7 @@ fn work(graph: &Graph, step: &StepDecl, options: &Options) -> Work {
 }
 
 /// Why Vulkan cannot give this argument to a kernel.
-fn argument_obstacle(graph: &Graph, arg: &Decl) -> Option<String> {
+fn argument_obstacle(graph: &Graph, arg: &Decl, options: &Options) -> Option<String> {
     let device = &graph.gpu.backend().device;
     let decl = &graph.resources[arg.resource()?];
     let storage = |image: &Image| {
@@ -324,7 +324,10 @@ fn argument_obstacle(graph: &Graph, arg: &Decl) -> Option<String> {
             .contains(vulkano::image::ImageUsage::STORAGE)
     };
     let why = match (&decl.home, arg) {
-        (Home::Argument(_) | Home::Borrowed(_), _) => "is named by each run",
+        (Home::Argument(_), _) => "is named by each run",
+        (Home::Borrowed(_), _) if !options.inline_borrowed => {
+            "is borrowed, and `inline_borrowed` is off"
+        }
         (Home::Imported(stored), _) if !stored.place.in_vulkan() => "is CUDA's own memory",
         (
             _,

@@ -34,7 +34,7 @@ pub(super) fn gather(graph: &Graph, steps: &[StepDecl], plan: &Plan) -> Result<V
                 _ => needs.vulkan = needs.vulkan.or(Some(index)),
             }
         }
-        for (arg, buffer, image) in usages(step) {
+        for (arg, buffer, image) in usages(step, placed.lane) {
             if let Some(resource) = arg.resource() {
                 all[resource].buffer |= buffer;
                 all[resource].image |= image;
@@ -50,7 +50,7 @@ pub(super) fn gather(graph: &Graph, steps: &[StepDecl], plan: &Plan) -> Result<V
 }
 
 /// The usage that a step needs of each argument, were it a buffer and were it an image.
-fn usages(step: &StepDecl) -> Vec<(&Decl, BufferUsage, ImageUsage)> {
+fn usages(step: &StepDecl, lane: Lane) -> Vec<(&Decl, BufferUsage, ImageUsage)> {
     let (interface, args, roles) = match &step.body {
         Body::Dispatch(shader, _) => (shader.compute.interface(), &step.args[..], Vec::new()),
         Body::Draw(draw) => {
@@ -67,6 +67,10 @@ fn usages(step: &StepDecl) -> Vec<(&Decl, BufferUsage, ImageUsage)> {
                 false => (arg, BufferUsage::TRANSFER_SRC, ImageUsage::TRANSFER_SRC),
             };
             return step.args.iter().map(transfer).collect();
+        }
+        Body::Launch { .. } if lane == Lane::Vulkan => {
+            let inlined = |arg| (arg, BufferUsage::SHADER_DEVICE_ADDRESS, ImageUsage::STORAGE);
+            return step.args.iter().map(inlined).collect();
         }
         _ => return Vec::new(),
     };

@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 /// Settings for [`Graph::compile_with`](crate::Graph::compile_with). No optimisation changes a
-/// result, and all are on by default.
+/// result, and all but `inline_borrowed` are on by default.
 #[derive(Clone, Copy, Debug)]
 #[must_use]
 pub struct Options {
     pub(crate) planner: crosswire_scheduler::Options,
+    pub(crate) inline_borrowed: bool,
     pub(crate) replay: bool,
     pub(crate) max_runs: usize,
     pub(crate) timeout: Option<Duration>,
@@ -17,6 +18,7 @@ impl Default for Options {
     fn default() -> Self {
         Self {
             planner: Default::default(),
+            inline_borrowed: false,
             replay: true,
             max_runs: 64,
             timeout: None,
@@ -28,6 +30,15 @@ impl Options {
     /// Whether eligible kernels may be recorded into Vulkan command buffers, to save crossings.
     pub fn inline(mut self, on: bool) -> Self {
         self.planner.inline = on;
+        self
+    }
+
+    /// Whether kernels may be inlined even if they take an application's buffers or images.
+    ///
+    /// This is off by default, as it asks more of what is lent: `STORAGE` usage of such images, and
+    /// `SHADER_DEVICE_ADDRESS` of such buffers.
+    pub fn inline_borrowed(mut self, on: bool) -> Self {
+        self.inline_borrowed = on;
         self
     }
 
