@@ -25,10 +25,10 @@ use vulkano::shader::ShaderStages;
 use crate::device::Device;
 use crate::error::{Error, Result, While};
 use crate::format::Format;
+use crate::interface::{Interface, Number};
 use crate::memory::Span;
 use crate::pipeline::{Descriptor, Layout};
 use crate::record::Recorder;
-use crate::reflect::{Interface, Number};
 use crate::source::Module;
 
 /// What vertices are joined into.

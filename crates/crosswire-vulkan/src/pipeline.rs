@@ -17,9 +17,9 @@ use vulkano::shader::ShaderStages;
 
 use crate::device::Device;
 use crate::error::{Result, While};
+use crate::interface::Interface;
 use crate::memory::Span;
 use crate::record::Recorder;
-use crate::reflect::Interface;
 use crate::source::Module;
 
 /// What one binding is given.

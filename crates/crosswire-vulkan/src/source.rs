@@ -8,7 +8,8 @@ use vulkano::shader::{EntryPoint, ShaderModule, ShaderModuleCreateInfo};
 
 use crate::device::Device;
 use crate::error::{Error, ErrorKind, Result, While};
-use crate::reflect::{self, Interface};
+use crate::interface::Interface;
+use crate::reflect;
 
 /// Bindings in a group. Group `g`'s binding `b` becomes binding `g * GROUP + b` of one set, which is
 /// pushed with each dispatch, so that no descriptor pool is needed.

@@ -60,6 +60,7 @@ pub(super) fn arguments(graph: &Graph, interface: &Interface, args: &[Decl]) -> 
     // One struct may fill the whole block, with or without its trailing padding.
     if let [(_, ElementType::Opaque(bytes))] = scalars[..]
         && constants.len() > 1
+        && constants[0].offset == 0
         && (interface.constant_bytes..=interface.constant_bytes.next_multiple_of(16))
             .contains(&bytes)
     {

@@ -13,8 +13,8 @@ use vulkano::image::sys::RawImage;
 use vulkano::image::{Image, ImageCreateInfo, ImageLayout};
 use vulkano::instance::{Instance, InstanceCreateInfo};
 use vulkano::memory::{
-    DeviceMemory, ExternalMemoryHandleTypes, MemoryAllocateInfo, MemoryMapInfo,
-    MemoryPropertyFlags, MemoryRequirements, ResourceMemory,
+    DeviceMemory, ExternalMemoryHandleTypes, MemoryAllocateFlags, MemoryAllocateInfo,
+    MemoryMapInfo, MemoryPropertyFlags, MemoryRequirements, ResourceMemory,
 };
 use vulkano::sync::semaphore::{Semaphore, SemaphoreCreateInfo, SemaphoreType, SemaphoreWaitInfo};
 use vulkano::sync::{
@@ -42,8 +42,11 @@ pub enum Memory {
     Mapped,
 }
 
-/// Creates a device with `requirements`, or with nothing enabled.
-pub fn device(on_nvidia: bool, requirements: Option<Requirements>) -> Arc<Queue> {
+/// Creates a device with `requirements`, or with nothing enabled. Gives its main queue, and its transfer queue if it has one.
+pub fn device(
+    on_nvidia: bool,
+    requirements: Option<Requirements>,
+) -> (Arc<Queue>, Option<Arc<Queue>>) {
     let mut info = InstanceCreateInfo::default();
     if std::env::var_os("CROSSWIRE_VALIDATE").is_some_and(|value| value == "1") {
         info.enabled_layers
@@ -54,20 +57,28 @@ pub fn device(on_nvidia: bool, requirements: Option<Requirements>) -> Arc<Queue>
     let mut devices = instance.enumerate_physical_devices().unwrap();
     let physical = devices.find(|one| !on_nvidia || one.properties().vendor_id == 0x10de);
     let physical = physical.unwrap();
-    let mut families = physical.queue_family_properties().iter();
-    let family = families.position(|one| one.queue_flags.contains(QueueFlags::GRAPHICS));
+    let families = physical.queue_family_properties();
+    let flags = || {
+        families
+            .iter()
+            .map(|one| one.queue_flags - QueueFlags::SPARSE_BINDING)
+    };
+    let main = flags().position(|flags| flags.contains(QueueFlags::GRAPHICS));
+    let transfer = flags().position(|flags| flags == QueueFlags::TRANSFER);
+    let queue = |family| QueueCreateInfo {
+        queue_family_index: family as u32,
+        ..Default::default()
+    };
     let (enabled_extensions, enabled_features) =
         requirements.map_or_else(Default::default, |needs| needs.for_device(&physical));
     let info = DeviceCreateInfo {
-        queue_create_infos: vec![QueueCreateInfo {
-            queue_family_index: family.unwrap() as u32,
-            ..Default::default()
-        }],
+        queue_create_infos: main.into_iter().chain(transfer).map(queue).collect(),
         enabled_extensions,
         enabled_features,
         ..Default::default()
     };
-    Device::new(physical, info).unwrap().1.next().unwrap()
+    let mut queues = Device::new(physical, info).unwrap().1;
+    (queues.next().unwrap(), queues.next())
 }
 
 fn builder(software: bool) -> GpuBuilder {
@@ -84,9 +95,9 @@ impl Application {
     pub fn beside(other: &Gpu) -> Arc<Self> {
         static SHARED: OnceLock<Arc<Application>> = OnceLock::new();
         let new = |software: bool, requirements| {
-            let queue = device(!software, Some(requirements));
+            let (queue, transfer) = device(!software, Some(requirements));
             let gpu = builder(software)
-                .vulkano_queues(queue.clone(), [])
+                .vulkano_queues(queue.clone(), transfer)
                 .open()
                 .unwrap();
             Arc::new(Self { queue, gpu })
@@ -150,6 +161,7 @@ impl Application {
             allocation_size: size,
             memory_type_index: index,
             export_handle_types: self.handles(kind),
+            flags: MemoryAllocateFlags::DEVICE_ADDRESS,
             ..Default::default()
         };
         let mut memory = DeviceMemory::allocate(device.clone(), info).unwrap();

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use crosswire::vulkan::{RawBuffer, RawImage};
-use crosswire::{BorrowedBuffer, BorrowedImage, ErrorKind, Gpu, Result, Value};
+use crosswire::{BorrowedBuffer, BorrowedImage, ErrorKind, Gpu, Options, Result, Value};
 use vulkano::buffer::{BufferUsage, Subbuffer};
 use vulkano::command_buffer::{CopyBufferInfo, CopyBufferToImageInfo, CopyImageToBufferInfo};
 use vulkano::format::Format;
@@ -22,6 +22,7 @@ use crate::common::{Programs, refused, software, stirred};
 on_both_paths!(
     each_run_borrows_another_buffer,
     each_run_borrows_another_image_and_keeps_its_layout,
+    kernels_can_be_inlined_on_what_is_borrowed,
     raw_handles_work_and_stay_the_applications,
     a_run_waits_for_the_applications_semaphore,
     what_cuda_cannot_reach_says_how_to_create_it,
@@ -163,6 +164,35 @@ fn each_run_borrows_another_image_and_keeps_its_layout(gpu: &Gpu) -> Result<()> 
             let found = app.read_image(&pipeline.submit(slot.set(lent))?.semaphores()?, image);
             assert_eq!(found, stirred(TEXELS, *first, [1, 2].repeat(rounds)));
         }
+    }
+    app.check()
+}
+
+fn kernels_can_be_inlined_on_what_is_borrowed(gpu: &Gpu) -> Result<()> {
+    let app = Application::beside(gpu);
+    let mut graph = app.gpu.graph();
+    let (image, image_slot) = graph.borrow_image("image", words());
+    let (x, buffer_slot) = graph.borrow_buffer::<u32>("x", TEXELS);
+    Steps::new(&app.gpu)?.kernel(&mut graph, Work::Stir, image, 2u32);
+    graph.copy("pack", image, x);
+    Programs::new(&app.gpu)?.stir_in_kernel(&mut graph, x, 3);
+    let pipeline = graph.compile_with(Options::default().inline_borrowed(true))?;
+    let run = |image_usage, buffer_usage| -> Result<_> {
+        let (image, _) = app.image(image_info(image_usage), Memory::Shared);
+        let (buffer, _) = app.buffer(TEXELS, COPIES | buffer_usage, Memory::Shared);
+        app.paint(&image, 1);
+        let lent = (
+            image_slot.set(&app.lend_image(&image)?),
+            buffer_slot.set(&app.lend(&buffer)?),
+        );
+        Ok(app.read(&pipeline.submit(lent)?.semaphores()?, &buffer))
+    };
+    let (storage, address) = (ImageUsage::STORAGE, BufferUsage::SHADER_DEVICE_ADDRESS);
+    assert_eq!(run(storage, address)?, stirred(TEXELS, 1, [2, 3]));
+    if !gpu.is_software() {
+        assert_eq!(pipeline.plan().crossings(), 0, "{}", pipeline.plan());
+        refused(run(ImageUsage::empty(), address), &["lacks usage STORAGE"]);
+        refused(run(storage, COPIES), &["lacks usage SHADER_DEVICE_ADDRESS"]);
     }
     app.check()
 }
@@ -343,7 +373,7 @@ fn what_is_lent_must_suit_the_graph() -> Result<()> {
 #[test]
 fn a_device_without_the_requirements_is_told_which_it_lacks() {
     let (bare, needs) = (
-        device(false, None),
+        device(false, None).0,
         crosswire::vulkan::software_requirements(),
     );
     let missing = [needs.extensions(), needs.features()].concat();

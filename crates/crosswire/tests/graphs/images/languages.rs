@@ -59,11 +59,15 @@ fn words_that_are_not_spirv_are_refused() {
 mod glsl {
     use crosswire::{ByValue, Format, ImageDesc, Sampler};
 
-    use super::super::draws::{RED, cells, render, spelt};
-    use super::super::surfaces::{Steps, TEXELS, Work, words};
+    use super::super::draws::{RED, cells, render, row, spelt};
+    use super::super::surfaces::{Steps, TEXELS, Work, texels, words};
     use super::*;
 
-    on_both_paths!(samplers_and_atomics_work, y_points_down);
+    on_both_paths!(
+        an_image_is_written_through_a_function,
+        samplers_and_atomics_work,
+        stages_split_their_constants_and_y_points_down
+    );
 
     fn glsl(source: &str) -> Shader {
         // SAFETY: each shader here stays within its image's size, which its buffer has too.
@@ -95,13 +99,30 @@ mod glsl {
         Ok(())
     }
 
-    fn y_points_down(gpu: &Gpu) -> Result<()> {
-        let vertex = glsl(include_str!("programs/top.vert"));
+    fn an_image_is_written_through_a_function(gpu: &Gpu) -> Result<()> {
+        let shader = gpu.shader(glsl(include_str!("programs/helper.comp")))?;
+        let paint = |declared_written: bool| {
+            let mut graph = gpu.graph();
+            let image = row(&mut graph, Format::R32Uint);
+            match declared_written {
+                true => graph.dispatch("paint", &shader, 8, image.write()),
+                false => graph.dispatch("paint", &shader, 8, image.read()),
+            };
+            let result = texels::<u32>(&mut graph, image);
+            graph.compile()?.submit(())?.read(result)
+        };
+        assert_eq!(paint(true)?, Vec::from_iter(10..18));
+        refused(paint(false), &["the shader writes it"]);
+        Ok(())
+    }
+
+    fn stages_split_their_constants_and_y_points_down(gpu: &Gpu) -> Result<()> {
+        let vertex = glsl(include_str!("programs/half.vert"));
         let program = gpu.program(vertex, glsl(include_str!("programs/paint.frag")))?;
         let mut graph = gpu.graph();
         let frame = graph.image("frame", ImageDesc::new(Format::Rgba8Unorm, 8, 2));
         let draw = cells(&mut graph, &program, 1..3).color(frame, [0.0; 4]);
-        graph.draw("draw", draw, ByValue(RED));
+        graph.draw("draw", draw, (-0.5f32, ByValue(RED)));
         assert_eq!(spelt(&render(graph, frame)?), ".rr.............");
         Ok(())
     }

@@ -1,6 +1,7 @@
 //! Images, draws, and applications that bring their own devices.
 
 mod application;
+mod bindings;
 mod borrowing;
 mod contexts;
 mod draws;

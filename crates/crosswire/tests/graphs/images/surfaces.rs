@@ -12,6 +12,7 @@ on_both_paths!(
     what_cuda_writes_first_survives,
     shaders_and_kernels_take_turns,
     a_persistent_image_keeps_its_texels_across_pipelines,
+    a_vulkan_closure_records_its_own_commands,
     levels_pass_between_the_apis_one_by_one,
 );
 
@@ -154,6 +155,30 @@ fn a_persistent_image_keeps_its_texels_across_pipelines(gpu: &Gpu) -> Result<()>
             assert_eq!(run.view(result)?, expected);
         }
     }
+    Ok(())
+}
+
+fn a_vulkan_closure_records_its_own_commands(gpu: &Gpu) -> Result<()> {
+    use vulkano::command_buffer::ClearColorImageInfo;
+    let mut graph = gpu.graph();
+    let image = graph.image("image", words().levels(2)).level(1);
+    graph.vulkan("clear", image.write(), |vulkan, image| {
+        // SAFETY: the view is used only here, to write the declared level.
+        unsafe {
+            let view = image.view()?;
+            vulkan.commands().clear_color_image(&ClearColorImageInfo {
+                image_layout: vulkano::image::ImageLayout::General,
+                clear_value: [5u32; 4].into(),
+                regions: vec![view.subresource_range().clone()].into(),
+                ..ClearColorImageInfo::image(view.image().clone())
+            })?;
+        }
+        Ok(())
+    });
+    Steps::new(gpu)?.kernel(&mut graph, Work::Stir, image, 1u32);
+    let result = texels::<u32>(&mut graph, image);
+    let pipeline = graph.compile_with(crate::common::crossing())?;
+    assert_eq!(pipeline.submit(())?.read(result)?, [16; 35 * 16]);
     Ok(())
 }
 

@@ -1,6 +1,7 @@
 #version 450
-// Passes a corner on, so that y points down.
+// Squeezes a corner into the half of the frame that is centred on `middle`.
 
+layout(push_constant) uniform Place { float middle; };
 layout(location = 0) in vec2 corner;
 
-void main() { gl_Position = vec4(corner.x, corner.y * 0.5 - 0.5, 0, 1); }
+void main() { gl_Position = vec4(corner.x, corner.y * 0.5 + middle, 0, 1); }
