@@ -16,7 +16,7 @@ use Outcome::{Passed, Skipped};
 
 type Stage = (&'static str, fn() -> Result<Outcome>);
 
-const STAGES: [Stage; 8] = [
+const STAGES: [Stage; 9] = [
     ("fmt", fmt),
     ("python", python),
     ("deny", deny),
@@ -24,6 +24,7 @@ const STAGES: [Stage; 8] = [
     ("windows", windows),
     ("docs", docs),
     ("tests", tests),
+    ("glsl", glsl),
     ("gpu", gpu),
 ];
 
@@ -131,6 +132,20 @@ fn tests() -> Result<Outcome> {
     environment.validation()?;
     environment.nvrtc()?;
     environment.run(&mut cargo("test --workspace --no-fail-fast"))?;
+    Ok(Passed)
+}
+
+/// A stage of its own, as glslang takes minutes to build. With the whole workspace selected, the
+/// other dependencies keep their features and are not built again.
+fn glsl() -> Result<Outcome> {
+    const TARGET: &str = "--workspace --features crosswire/glsl --test graphs";
+    cargo(&format!("clippy {TARGET} -- -D warnings")).run()?;
+    let mut environment = Environment::default();
+    environment.software_vulkan()?;
+    environment.validation()?;
+    environment.nvrtc()?;
+    environment.cxx_runtime()?;
+    environment.run(&mut cargo(&format!("test {TARGET} glsl")))?;
     Ok(Passed)
 }
 

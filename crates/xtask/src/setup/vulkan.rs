@@ -73,6 +73,15 @@ impl Environment {
         Ok(())
     }
 
+    /// For programs with C++ in them. They would load the system's C++ library first, which may be
+    /// too old for lavapipe and the layer.
+    pub fn cxx_runtime(&mut self) -> Result<()> {
+        if INSTALLS {
+            self.set("LD_PRELOAD", install()?.join("lib/libstdc++.so.6"));
+        }
+        Ok(())
+    }
+
     /// Uses the machine's own Vulkan, and supplies a loader or a driver if it has none.
     pub fn any_vulkan(&mut self) -> Result<()> {
         if INSTALLS && !has_driver() {
