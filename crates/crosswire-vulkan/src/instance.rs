@@ -10,7 +10,7 @@ use vulkano::instance::debug::{
     DebugUtilsMessengerCallback, DebugUtilsMessengerCreateInfo,
 };
 use vulkano::instance::{InstanceCreateInfo, InstanceExtensions};
-use vulkano::{Version, VulkanLibrary};
+use vulkano::{Validated, Version, VulkanError, VulkanLibrary};
 
 use crate::error::{Error, ErrorKind, Result, While};
 
@@ -74,15 +74,19 @@ impl Instance {
             }
             info.enabled_layers.push(VALIDATION_LAYER.into());
         }
-        let inner = vulkano::instance::Instance::new(library, info)
-            .while_("creating an instance")
-            .map_err(|error| {
-                let message = format!(
-                    "{error}\nhelp: no Vulkan driver seems to be installed; NVIDIA's comes with \
-                     its graphics driver, and mesa-vulkan-drivers has a software one"
-                );
-                Error::new(ErrorKind::Unavailable, message)
-            })?;
+        let created = vulkano::instance::Instance::new(library, info);
+        let help = match created {
+            Err(Validated::Error(VulkanError::LayerNotPresent)) => {
+                "the validation layer is installed but did not load; VK_LOADER_DEBUG=all says why"
+            }
+            _ => {
+                "no Vulkan driver seems to be installed; NVIDIA's comes with its graphics driver, \
+                 and mesa-vulkan-drivers has a software one"
+            }
+        };
+        let inner = (created.while_("creating an instance")).map_err(|error| {
+            Error::new(ErrorKind::Unavailable, format!("{error}\nhelp: {help}"))
+        })?;
         Self::adopt(inner, validate)
     }
 
