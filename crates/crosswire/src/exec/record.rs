@@ -153,14 +153,15 @@ impl Batch<'_> {
                     |input| run.count(input),
                     backend.device.limits().max_compute_work_group_count,
                 )?;
-                let (descriptors, constants) = self.bindings(shader.compute.interface(), args)?;
+                let descriptors = self.descriptors(args)?;
+                let constants = self.constants(shader.compute.interface(), args);
                 // SAFETY: see `Batch`.
                 unsafe { recorder.dispatch(&shader.compute, &descriptors, &constants, groups) };
             }
             (Body::Draw(draw), _) => {
                 let (for_shaders, resources) = draw.split(args);
-                let (descriptors, constants) =
-                    self.bindings(draw.raster().interface(), for_shaders)?;
+                let descriptors = self.descriptors(for_shaders)?;
+                let constants = self.constants(draw.raster().interface(), for_shaders);
                 let call = self.draw_call(draw, resources)?;
                 // SAFETY: see `Batch`.
                 unsafe { recorder.draw(draw.raster(), &descriptors, &constants, &call) };
@@ -264,11 +265,7 @@ impl Batch<'_> {
         span
     }
 
-    fn bindings(
-        &self,
-        interface: &Interface,
-        args: &[Decl],
-    ) -> Result<(SmallVec<[Descriptor; 8]>, SmallVec<[u8; 128]>)> {
+    fn descriptors(&self, args: &[Decl]) -> Result<SmallVec<[Descriptor; 8]>> {
         let sampler = |sampler| self.job.backend.device.sampler(sampler).lift();
         let descriptor = |arg: &Decl| {
             let mut descriptor = Descriptor::default();
@@ -287,6 +284,10 @@ impl Batch<'_> {
             }
             Ok(descriptor)
         };
+        bound(args).map(descriptor).collect()
+    }
+
+    fn constants(&self, interface: &Interface, args: &[Decl]) -> SmallVec<[u8; 128]> {
         let mut constants = SmallVec::from_elem(0, interface.constant_bytes as usize);
         for (constant, bytes) in interface
             .constants
@@ -296,10 +297,7 @@ impl Batch<'_> {
             let target = constants.iter_mut().skip(constant.offset as usize);
             target.zip(bytes).for_each(|(target, byte)| *target = *byte);
         }
-        Ok((
-            bound(args).map(descriptor).collect::<Result<_>>()?,
-            constants,
-        ))
+        constants
     }
 
     fn draw_call(&self, draw: &Draw, resources: &[Decl]) -> Result<DrawCall> {
