@@ -33,10 +33,10 @@ index_type! {
 pub enum Lane {
     /// Vulkan's main queue.
     Vulkan,
-    /// A transfer-only queue that copies to the device.
-    Upload,
-    /// A transfer-only queue that copies to the host.
-    Download,
+    /// A transfer-only queue, which uploads.
+    TransferA,
+    /// Another, which downloads, and takes every second upload of a stream of layers.
+    TransferB,
     /// A CUDA stream.
     Cuda,
     /// Host steps and gates.
@@ -45,7 +45,7 @@ pub enum Lane {
 
 impl Lane {
     /// The lanes that have a timeline, in the order of [`Lane::index`].
-    pub const GPU: [Lane; 4] = [Lane::Vulkan, Lane::Upload, Lane::Download, Lane::Cuda];
+    pub const GPU: [Lane; 4] = [Lane::Vulkan, Lane::TransferA, Lane::TransferB, Lane::Cuda];
 
     /// 0 to 3 for the GPU lanes, and 4 for the host.
     pub const fn index(self) -> usize {
@@ -60,7 +60,7 @@ impl Lane {
 
 impl fmt::Display for Lane {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(["Vulkan", "upload", "download", "CUDA", "host"][self.index()])
+        f.pad(["Vulkan", "transfer A", "transfer B", "CUDA", "host"][self.index()])
     }
 }
 

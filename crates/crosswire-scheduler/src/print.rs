@@ -103,7 +103,7 @@ impl Plan {
         for (index, batch) in self.batches.iter().enumerate() {
             let colour = match batch.lane {
                 Lane::Vulkan => "#f6c9c4",
-                Lane::Upload | Lane::Download => "#cfe0f5",
+                Lane::TransferA | Lane::TransferB => "#cfe0f5",
                 Lane::Cuda => "#d3ebbd",
                 Lane::Host => "#e6e6e6",
             };

@@ -29,10 +29,10 @@ use crate::timeline::Timeline;
 pub enum Queue {
     /// Graphics and compute.
     Main,
-    /// Copies to the device.
-    Upload,
-    /// Copies to the host, apart so that one that waits holds up no upload.
-    Download,
+    /// Copies.
+    TransferA,
+    /// More copies, so that one which waits does not hold up the rest.
+    TransferB,
 }
 
 /// Command buffers for one queue. Dropped ones are reused, so recording again allocates nothing.

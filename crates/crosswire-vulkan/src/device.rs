@@ -221,7 +221,7 @@ impl Device {
 
     /// Whether transfers have a queue family of their own.
     pub fn has_transfer_queue(&self) -> bool {
-        self.family(Queue::Upload) != self.family(Queue::Main)
+        self.family(Queue::TransferA) != self.family(Queue::Main)
     }
 }
 

@@ -2,7 +2,7 @@
 //!
 //! Vulkan and CUDA take alternate phases, and a step takes the earliest phase that it can.
 
-use crate::graph::{Graph, Lane, Options, StepId, Work};
+use crate::graph::{Access, Graph, Lane, Lifetime, Options, StepId, Work};
 use crate::lists::Lists;
 
 /// What placement needs to know of a step's work.
@@ -23,11 +23,12 @@ pub(super) struct Placement {
 }
 
 pub(super) fn place(graph: &Graph, dependencies: &Lists<StepId>, options: &Options) -> Placement {
-    let kinds: Vec<Kind> = graph
+    let mut kinds: Vec<Kind> = graph
         .steps
         .iter()
         .map(|step| kind(&step.work, options))
         .collect();
+    spread_uploads(graph, &mut kinds);
     let attempt = |first| {
         let rules = Rules {
             dependencies,
@@ -71,13 +72,37 @@ pub(super) fn why(work: &Work, lane: Lane, options: &Options) -> Option<String> 
 fn kind(work: &Work, options: &Options) -> Kind {
     match work {
         Work::Vulkan => Kind::Fixed(Lane::Vulkan),
-        Work::Upload => Kind::Fixed(Lane::Upload),
-        Work::Download => Kind::Fixed(Lane::Download),
+        Work::Upload => Kind::Fixed(Lane::TransferA),
+        Work::Download => Kind::Fixed(Lane::TransferB),
         Work::Readback => Kind::Readback,
         Work::Kernel { stays: None } if options.inline => Kind::Movable,
         Work::Cuda | Work::Kernel { .. } => Kind::Fixed(Lane::Cuda),
         Work::Host => Kind::Fixed(Lane::Host),
         Work::Gate => Kind::Gate,
+    }
+}
+
+/// Moves every second upload of a stream through a ring to the second transfer queue.
+///
+/// One queue leaves the link idle between copies, which costs a fifth of its rate at 4 MiB. But an
+/// upload there can be stuck behind a download, so this is done only where those are few.
+fn spread_uploads(graph: &Graph, kinds: &mut [Kind]) {
+    const UPLOADS_FOR_EACH_DOWNLOAD: usize = 4;
+    let fills_ring = |access: &Access| {
+        let resource = &graph.resources[access.resource.index()];
+        access.mode.writes() && resource.lifetime == Lifetime::Ring
+    };
+    let streamed: Vec<usize> = (0..kinds.len())
+        .filter(|&step| kinds[step] == Kind::Fixed(Lane::TransferA))
+        .filter(|&step| graph.steps[step].accesses.iter().any(fills_ring))
+        .collect();
+    let downloads = kinds
+        .iter()
+        .filter(|&&kind| kind == Kind::Fixed(Lane::TransferB) || kind == Kind::Readback);
+    if streamed.len() >= UPLOADS_FOR_EACH_DOWNLOAD * downloads.count().max(1) {
+        for &step in streamed.iter().skip(1).step_by(2) {
+            kinds[step] = Kind::Fixed(Lane::TransferB);
+        }
     }
 }
 
@@ -128,7 +153,7 @@ impl Rules<'_> {
                     if before().any(shader) {
                         Lane::Vulkan
                     } else {
-                        Lane::Download
+                        Lane::TransferB
                     }
                 }
             };

@@ -86,8 +86,8 @@ fn can_run(work: &Work, lane: Lane) -> bool {
             work,
             Work::Vulkan | Work::Readback | Work::Kernel { stays: None }
         ),
-        Lane::Upload => matches!(work, Work::Upload),
-        Lane::Download => matches!(work, Work::Download | Work::Readback),
+        Lane::TransferA => matches!(work, Work::Upload),
+        Lane::TransferB => matches!(work, Work::Upload | Work::Download | Work::Readback),
         Lane::Cuda => matches!(work, Work::Cuda | Work::Kernel { .. }),
         Lane::Host => matches!(work, Work::Host | Work::Gate),
     }

@@ -165,13 +165,13 @@ fn a_wait_is_made_once_unless_its_ticket_never_signals() {
     }
     let (mut issuer, pipeline) = start(&graph);
     let run = issuer.submit(pipeline, &[]);
-    issue(&mut issuer, Lane::Upload);
-    let refused = issuer.next(Lane::Download).unwrap();
-    assert!(issuer.next(Lane::Download).is_none());
+    issue(&mut issuer, Lane::TransferA);
+    let refused = issuer.next(Lane::TransferB).unwrap();
+    assert!(issuer.next(Lane::TransferB).is_none());
     issuer.finish(refused, vec![(run, "out of memory")]);
-    assert_eq!(issue(&mut issuer, Lane::Download), "0:2 <upload 1");
-    assert_eq!(issue(&mut issuer, Lane::Download), "0:3");
-    assert_eq!(issuer.issued(Lane::Download), 2);
+    assert_eq!(issue(&mut issuer, Lane::TransferB), "0:2 <transfer A 1");
+    assert_eq!(issue(&mut issuer, Lane::TransferB), "0:3");
+    assert_eq!(issuer.issued(Lane::TransferB), 2);
 }
 
 // One layer through one slot. Its closure fails after it has enqueued work.
@@ -180,10 +180,10 @@ fn a_slot_is_reused_after_the_last_user_that_was_issued() {
     let (mut issuer, pipeline) = start(&streaming(1, 1));
     let [failed, cancelled, next] = [(); 3].map(|()| issuer.submit(pipeline, &KEY));
     issuer.cancel(cancelled, "dropped");
-    issue(&mut issuer, Lane::Upload);
-    assert!(!issuer.has_work(Lane::Upload));
+    issue(&mut issuer, Lane::TransferA);
+    assert!(!issuer.has_work(Lane::TransferA));
     issue_with(&mut issuer, Lane::Cuda, vec![(failed, "boom")]);
-    assert_eq!(issue(&mut issuer, Lane::Upload), "2:0 <CUDA 1");
+    assert_eq!(issue(&mut issuer, Lane::TransferA), "2:0 <CUDA 1");
     assert_eq!(issuer.take_finished(), []);
     issue(&mut issuer, Lane::Cuda);
     complete(&mut issuer);
@@ -244,12 +244,12 @@ fn host_steps_go_oldest_first_and_never_twice_at_once() {
     graph.step("other", Host, []);
     let (mut issuer, pipeline) = start(&graph);
     let runs = [(); 2].map(|()| issuer.submit(pipeline, &[]));
-    issue(&mut issuer, Lane::Download);
+    issue(&mut issuer, Lane::TransferB);
     let other = issuer.next_host(false).unwrap();
     assert_eq!((other.run(), other.step()), (runs[0], StepId(2)));
     assert!(issuer.next_host(false).is_none());
 
-    issuer.progress(Lane::Download, 1);
+    issuer.progress(Lane::TransferB, 1);
     let older = issuer.next_host(true).unwrap();
     assert_eq!((older.run(), older.step()), (runs[0], StepId(1)));
     assert_eq!(
@@ -269,12 +269,12 @@ fn the_watcher_wakes_for_host_steps_and_ends_of_runs() {
     let (mut issuer, pipeline) = start(&graph);
     issuer.submit(pipeline, &[]);
     let watched = [(); 4].map(|()| {
-        issue(&mut issuer, Lane::Upload);
-        issuer.watch(Lane::Upload).unwrap().value()
+        issue(&mut issuer, Lane::TransferA);
+        issuer.watch(Lane::TransferA).unwrap().value()
     });
     assert_eq!(watched, [1, 2, 2, 2]);
-    issuer.progress(Lane::Upload, 2);
-    assert_eq!(issuer.watch(Lane::Upload).unwrap().value(), 4);
+    issuer.progress(Lane::TransferA, 2);
+    assert_eq!(issuer.watch(Lane::TransferA).unwrap().value(), 4);
 }
 
 #[test]

@@ -51,7 +51,7 @@ fn kernels_between_shaders_are_inlined() {
     });
     assert_eq!(plan.crossings, 3);
     assert_eq!(plan.steps[1].why.as_deref(), Some("inlining is off"));
-    assert_eq!(plan.steps[4].lane, Lane::Download);
+    assert_eq!(plan.steps[4].lane, Lane::TransferB);
 }
 
 #[test]
@@ -60,7 +60,7 @@ fn kernels_stay_in_cuda_when_that_costs_nothing() {
         (&[Cuda, KERNEL, Cuda], &["CUDA: a0 a1 a2"]),
         (
             &[KERNEL, KERNEL, Readback],
-            &["CUDA: a0 a1", "download: a2 <0"],
+            &["CUDA: a0 a1", "transfer B: a2 <0"],
         ),
         (
             &[Vulkan, KERNEL, KERNEL, Cuda],
@@ -167,11 +167,11 @@ fn an_earlier_run_holds_only_the_steps_that_share_with_it() {
 #[test]
 fn a_ring_slot_is_refilled_after_its_reader() {
     let expected = [
-        "upload: load0",
+        "transfer A: load0",
         "CUDA: layer0 <0",
-        "upload: load1",
+        "transfer A: load1",
         "CUDA: layer1 <1 <2",
-        "upload: load2 <1",
+        "transfer A: load2 <1",
         "CUDA: layer2 <3 <4",
     ];
     let plan = streaming(3, 2).planned();
@@ -181,6 +181,17 @@ fn a_ring_slot_is_refilled_after_its_reader() {
         (steps(&plan.entries), steps(&plan.exits)),
         (vec![0, 2], vec![5, 4, 3, 2])
     );
+}
+
+#[test]
+fn a_long_stream_alternates_between_the_transfer_queues() {
+    let plan = streaming(6, 3).planned();
+    let loads = plan
+        .steps
+        .iter()
+        .filter(|step| step.label.starts_with("load"));
+    let lanes: Vec<_> = loads.map(|step| step.lane.to_string()).collect();
+    assert_eq!(lanes, ["transfer A", "transfer B"].repeat(3));
 }
 
 // load -> unpack -> long, where the next run's load waits for unpack alone
@@ -195,7 +206,7 @@ fn a_stage_ends_where_an_upload_can_start() {
     let plan = graph.planned();
     assert_eq!(
         shape(&plan),
-        ["upload: load", "CUDA: unpack <0", "CUDA: long <1"]
+        ["transfer A: load", "CUDA: unpack <0", "CUDA: long <1"]
     );
     assert_eq!(plan.stages.len(), 3);
 }
@@ -215,10 +226,10 @@ fn only_edges_imply_an_edge() {
     graph.after(a);
     graph.after(d);
     let expected = [
-        "upload: a",
+        "transfer A: a",
         "host: b <0",
-        "upload: c <1",
-        "upload: d",
+        "transfer A: c <1",
+        "transfer A: d",
         "host: e <0 <3",
     ];
     assert_eq!(shape(&graph.planned()), expected);

@@ -31,48 +31,69 @@ struct Batch<'a> {
     run: &'a RunData,
 }
 
+/// Records a batch for several runs that do not depend on each other, which share its barriers.
 pub(super) fn record_batch(
     job: &Job<'_>,
     mut recorder: Recorder<'_>,
     id: BatchId,
-    run: &RunData,
+    runs: &[&RunData],
     spans: &mut Vec<Span>,
 ) -> Result<Commands> {
-    let (batch, ops) = (
-        Batch { job, run },
-        &job.compiled.outline.plan.batches[id.index()].ops,
-    );
+    let ops = &job.compiled.outline.plan.batches[id.index()].ops;
+    let batches = || runs.iter().map(|run| Batch { job, run });
+    let hand_over = |recorder: &mut Recorder<'_>, release| {
+        let items: Vec<_> = batches()
+            .flat_map(|batch| batch.handovers(recorder, ops, release))
+            .collect();
+        // SAFETY: see `Batch`.
+        unsafe { recorder.hand_over(&items, release) };
+    };
     // Earlier batches on this queue are ordered by this barrier, not by a semaphore.
     recorder.barrier();
-    batch.hand_over(&mut recorder, ops, false);
+    hand_over(&mut recorder, false);
     for op in ops {
         match op {
             Op::Barrier => recorder.barrier(),
             Op::Step(step) => {
                 let step = &job.compiled.steps[step.index()];
-                let from = job
-                    .trace
-                    .map(|trace| trace.stamp(job.backend, &mut recorder))
-                    .transpose()?;
-                named(step, || {
-                    recorder.labelled(&step.label, |recorder| batch.step(recorder, step))
-                })?;
-                if let (Some(from), Some(trace)) = (from, job.trace) {
-                    let to = trace.stamp(job.backend, &mut recorder)?;
-                    spans.push(Span::new(job.lane, &step.label, run.number, from, to));
-                }
+                batches().try_for_each(|batch| batch.traced_step(&mut recorder, step, spans))?;
             }
             Op::Acquire(_) | Op::Release(_) => {}
         }
     }
-    batch.hand_over(&mut recorder, ops, true);
-    if job.backend.is_software() || batch.writes_for_host(ops) {
+    hand_over(&mut recorder, true);
+    if job.backend.is_software() || batches().any(|batch| batch.writes_for_host(ops)) {
         recorder.barrier_to_host();
     }
     recorder.finish().lift()
 }
 
-impl Batch<'_> {
+impl<'a> Batch<'a> {
+    fn traced_step(
+        &self,
+        recorder: &mut Recorder<'_>,
+        step: &StepDecl,
+        spans: &mut Vec<Span>,
+    ) -> Result<()> {
+        let Job {
+            backend,
+            trace,
+            lane,
+            ..
+        } = *self.job;
+        let from = trace
+            .map(|trace| trace.stamp(backend, recorder))
+            .transpose()?;
+        named(step, || {
+            recorder.labelled(&step.label, |recorder| self.step(recorder, step))
+        })?;
+        if let (Some(from), Some(trace)) = (from, trace) {
+            let to = trace.stamp(backend, recorder)?;
+            spans.push(Span::new(lane, &step.label, self.run.number, from, to));
+        }
+        Ok(())
+    }
+
     fn steps<'b>(&'b self, ops: &'b [Op]) -> impl Iterator<Item = &'b StepDecl> {
         ops.iter().filter_map(|op| match op {
             Op::Step(step) => Some(&self.job.compiled.steps[step.index()]),
@@ -90,8 +111,13 @@ impl Batch<'_> {
             .any(|resource| self.job.compiled.resources[resource].on_host)
     }
 
-    /// Takes from CUDA what the batch shares with it, or with `release` gives it back.
-    fn hand_over(&self, recorder: &mut Recorder<'_>, ops: &[Op], release: bool) {
+    /// What the batch takes from CUDA, or with `release` gives back. For twins, images are copied here.
+    fn handovers(
+        &self,
+        recorder: &mut Recorder<'_>,
+        ops: &[Op],
+        release: bool,
+    ) -> Vec<Handover<'a>> {
         // What the batch borrows from the application, or returns to it, is not CUDA's at that end.
         let at_this_end = |step: &&StepDecl| matches!(step.body, Body::Borrow { returning } if returning == release);
         let applications: SmallVec<[_; 4]> = self
@@ -141,8 +167,7 @@ impl Batch<'_> {
         if copied && !release {
             recorder.barrier();
         }
-        // SAFETY: see `Batch`.
-        unsafe { recorder.hand_over(&items, release) };
+        items
     }
 
     fn step(&self, recorder: &mut Recorder<'_>, step: &StepDecl) -> Result<()> {

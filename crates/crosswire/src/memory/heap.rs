@@ -160,7 +160,7 @@ impl Backend {
         // SAFETY: the span is within the block's padding, and is leaked below if still in use.
         let filled = unsafe {
             self.device
-                .run_now(Queue::Upload, self.timeout, |recorder| {
+                .run_now(Queue::TransferA, self.timeout, |recorder| {
                     recorder.fill(span, 0);
                     recorder.hand_over(&[Handover::Buffer(span)], true);
                 })

@@ -18,10 +18,10 @@ fn describe(track: Track) -> (usize, &'static str) {
         Track::Runs => (1, "runs"),
         Track::Held => (2, "held"),
         Track::Lane(Lane::Host) => (3, "host"),
-        Track::Lane(Lane::Upload) => (4, "upload"),
-        Track::Lane(Lane::Vulkan) => (5, "Vulkan"),
-        Track::Lane(Lane::Cuda) => (6, "CUDA"),
-        Track::Lane(Lane::Download) => (7, "download"),
+        Track::Lane(Lane::TransferA) => (4, "transfer A"),
+        Track::Lane(Lane::Vulkan) => (6, "Vulkan"),
+        Track::Lane(Lane::Cuda) => (7, "CUDA"),
+        Track::Lane(Lane::TransferB) => (5, "transfer B"),
     }
 }
 

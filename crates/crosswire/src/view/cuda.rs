@@ -57,7 +57,8 @@ impl<'a> Cuda<'a> {
         self.stream.raw()
     }
 
-    /// The stream. A view that cudarc uses on another stream joins that one to this, both ways.
+    /// The stream. A view that cudarc uses on another stream joins that one to this, both ways:
+    /// through events if that stream's `CudaContext` tracks them, as a new one does, or else by waiting.
     #[cfg(feature = "cudarc-0_19")]
     pub fn stream(&self) -> &'a std::sync::Arc<cudarc::driver::CudaStream> {
         self.stream.cudarc()

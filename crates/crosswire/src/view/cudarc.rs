@@ -56,6 +56,10 @@ impl<'a> Joins<'a> {
             .record_event(None)
             .and_then(|event| other.wait(&event).map(|()| event))
         {
+            // cudarc records a guard's event only where it tracks events; elsewhere the guard must wait.
+            Ok(_) if !other.context().is_managing_stream_synchronization() => {
+                SyncOnDrop::sync_stream(other)
+            }
             Ok(event) => {
                 let event = Rc::new(event);
                 let kept = Rc::as_ptr(&event);

@@ -1,6 +1,6 @@
 //! Kernels from each kind of source, and the checks on their arguments.
 
-use crosswire::cudarc::driver::DevicePtr;
+use crosswire::cudarc::driver::{CudaContext, DevicePtr};
 use crosswire::{Args, Buffer, CompiledKernel, ErrorKind, Gpu, Kernel, Result, Size};
 
 use crate::common::*;
@@ -200,7 +200,14 @@ fn cudarc_takes_views_on_any_stream() -> Result<()> {
         "copy elsewhere",
         (x.read(), y.write()),
         |cuda, (x, mut y)| {
-            let other = cuda.stream().context().new_stream()?;
+            // The step's own context does not track events, and a new one does.
+            let tracking = CudaContext::new(cuda.stream().context().ordinal())?;
+            let context = if cuda.run() % 2 == 0 {
+                cuda.stream().context()
+            } else {
+                &tracking
+            };
+            let other = context.new_stream()?;
             assert_eq!(x.device_ptr(cuda.stream()).0, x.ptr());
             Ok(other.memcpy_dtod(&x, &mut y)?)
         },

@@ -1,5 +1,7 @@
 //! Real graphs on real drivers. Most tests run twice: on the software path, and on an NVIDIA GPU.
 
+#![allow(clippy::unit_arg, reason = "closures read best as `Ok(work())`")]
+
 #[macro_use]
 mod common;
 

@@ -44,7 +44,7 @@ fn a_trace_puts_every_lane_on_one_clock(gpu: &Gpu) -> Result<()> {
     let chain = [
         ("held", "start"),
         ("host", LABEL),
-        ("upload", &upload),
+        ("transfer A", &upload),
         ("Vulkan", "shader 1"),
         ("CUDA", "kernel 2"),
         ("Vulkan", "shader 3"),
