@@ -55,6 +55,14 @@ impl<'a> Context<'a> {
         self.run.number
     }
 
+    /// Keeps the memory under this call's views allocated until the result is dropped, for a
+    /// binding to a language that cannot bound a view's life. Later steps and runs still reuse it.
+    pub fn hold_memory(&self) -> impl Send + Sync + use<> {
+        let is_memory = |held: &&Held| matches!(held, Held::Memory(_));
+        let given: Vec<_> = self.run.values.iter().filter(is_memory).cloned().collect();
+        (self.run.frame.clone(), given)
+    }
+
     /// The value that this run was given for an input.
     pub fn input<V: 'static>(&self, input: Input<V>) -> Result<&'a V> {
         ensure!(
