@@ -1,0 +1,16 @@
+"""What the examples share."""
+
+import sys
+
+import crosswire
+
+
+def open_gpu() -> crosswire.Gpu:
+    """Opens the GPU, or else says so and opens the software path. The library never does this."""
+    try:
+        return crosswire.Gpu()
+    except crosswire.UnavailableError:
+        print(
+            "No GPU is visible to both Vulkan and CUDA: using the software path.", file=sys.stderr
+        )
+        return crosswire.Gpu(software=True)

@@ -1,0 +1,70 @@
+"""Runs Vulkan passes, CUDA kernels and Python functions as one graph on one GPU.
+
+Write the steps in the order you would run them, and say what each touches. The result is as if they
+ran in that order. Start with `Gpu`, declare steps on a `Graph`, compile it to a `Pipeline`, and read
+each `Run`.
+"""
+
+from ._array import Array
+from ._calls import CurrentStep, current_step
+from ._gpu import Gpu, MemoryUse, Trace
+from ._graph import Graph
+from ._memory import Persistent, PersistentImage, Pinned
+from ._native import VERSION as __version__
+from ._native import Plan, Program, Shader
+from ._resources import Access, Buffer, Image, Input, Kept, Output, Param, Ring, Sampler
+from ._run import Pipeline, Run
+from ._steps import Gate, Kernel, Step
+from .errors import (
+    CompileError,
+    DriverError,
+    Error,
+    InvalidError,
+    LostError,
+    OutOfMemoryError,
+    QueueFullError,
+    StepError,
+    TimedOutError,
+    UnavailableError,
+)
+
+__all__ = [
+    "Access",
+    "Array",
+    "Buffer",
+    "CompileError",
+    "CurrentStep",
+    "DriverError",
+    "Error",
+    "Gate",
+    "Gpu",
+    "Graph",
+    "Image",
+    "Input",
+    "InvalidError",
+    "Kept",
+    "Kernel",
+    "LostError",
+    "MemoryUse",
+    "OutOfMemoryError",
+    "Output",
+    "Param",
+    "Persistent",
+    "PersistentImage",
+    "Pinned",
+    "Pipeline",
+    "Plan",
+    "Program",
+    "QueueFullError",
+    "Ring",
+    "Run",
+    "Sampler",
+    "Shader",
+    "Step",
+    "StepError",
+    "TimedOutError",
+    "Trace",
+    "UnavailableError",
+    "__version__",
+    "current_step",
+]

@@ -1,0 +1,178 @@
+"""The device, and what is made on it."""
+
+import os
+import weakref
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias
+
+from . import _native
+from ._graph import Graph
+from ._memory import Persistent, PersistentImage, Pinned
+from ._resources import ImageKind
+from ._run import Wrappers
+from ._steps import Kernel
+from ._types import Layout, ShapeLike, as_tuple, on_host, whole
+
+Code: TypeAlias = "str | bytes | os.PathLike[str]"
+
+
+class MemoryUse(NamedTuple):
+    """The bytes that a `Gpu` has allocated, and the number of allocations so far."""
+
+    device: int
+    pinned: int
+    peak_device: int
+    peak_pinned: int
+    allocations: int
+
+
+class Trace:
+    """A trace that is being recorded. It finishes at the end of a `with` block."""
+
+    def __init__(self, gpu: _native.Gpu, path: "str | os.PathLike[str] | None") -> None:
+        self._path = path
+        self._native = _native.Trace(gpu)
+        self._json: str | None = None
+
+    def finish(self) -> str:
+        """Stops, and gives the trace as JSON that Perfetto opens. With a path, it writes it too."""
+        if self._json is None:
+            self._json = self._native.finish()
+            if self._path is not None:
+                Path(self._path).write_text(self._json, encoding="utf-8")
+        return self._json
+
+    def __enter__(self) -> "Trace":  # noqa: PYI034 (Python 3.10 has no `Self`)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.finish()
+
+
+def _load(code: Code) -> str | bytes:
+    if not isinstance(code, os.PathLike):
+        return code
+    path = Path(code)
+    return path.read_bytes() if path.suffix in (".spv", ".cubin") else path.read_text("utf-8")
+
+
+class Gpu:
+    """One GPU, paired across Vulkan and CUDA.
+
+    `device` is CUDA's number for it; by default it is the first that both APIs list. It never falls
+    back by itself. With `software=True` it is any Vulkan device, and CUDA steps get host arrays.
+    `timeout` is how many seconds a wait lasts. `validate` turns on Vulkan's validation layer.
+    """
+
+    def __init__(
+        self,
+        device: int | None = None,
+        *,
+        software: bool = False,
+        timeout: float = 60.0,
+        validate: bool | None = None,
+    ) -> None:
+        device = None if device is None else whole(device, "`device`")
+        self._native = _native.Gpu(software, device, timeout, validate)
+        self._timeout = timeout
+        self._wrappers: Wrappers = weakref.WeakValueDictionary()
+
+    @property
+    def name(self) -> str:
+        """The device's name."""
+        return self._native.name()
+
+    @property
+    def software(self) -> bool:
+        """Whether the host stands in for CUDA."""
+        return self._native.ordinal() is None
+
+    @property
+    def device(self) -> str:
+        """Where the arrays of CUDA steps are, as PyTorch names it: `"cuda:0"`, or `"cpu"`."""
+        return "cpu" if self.software else f"cuda:{self._native.ordinal()}"
+
+    def memory(self) -> MemoryUse:
+        """The memory that this `Gpu` has allocated."""
+        return MemoryUse(*self._native.memory())
+
+    def graph(self) -> Graph:
+        """Starts an empty graph."""
+        return Graph(self._native, self._wrappers, self._timeout)
+
+    def shader(self, source: Code, *, entry: str | None = None) -> _native.Shader:
+        """Compiles a compute shader: WGSL text, SPIR-V bytes, or the `Path` of either.
+
+        WGSL is bounds-checked. SPIR-V is trusted to be valid, and to stay within its buffers.
+        """
+        return self._native.shader((_load(source), entry))
+
+    def program(
+        self,
+        vertex: Code,
+        fragment: "Code | None" = None,
+        *,
+        vertex_entry: str | None = None,
+        fragment_entry: str | None = None,
+    ) -> _native.Program:
+        """Compiles a vertex and a fragment shader, by default from one source, as for `shader`."""
+        fragment = vertex if fragment is None else fragment
+        return self._native.program(
+            (_load(vertex), vertex_entry), (_load(fragment), fragment_entry)
+        )
+
+    def kernel(
+        self,
+        source: Code,
+        entry: str,
+        *,
+        twin: Callable[..., object] | None = None,
+        options: Sequence[str] = (),
+        ptx: bool = False,
+    ) -> Kernel:
+        """Compiles and loads a kernel: CUDA C++ or PTX text, a trusted cubin's bytes, or a `Path`.
+
+        `options` go to NVRTC. The software path calls `twin` in the kernel's place, once a launch,
+        with NumPy arrays.
+        """
+        ptx = ptx or (isinstance(source, os.PathLike) and Path(source).suffix == ".ptx")
+        return Kernel(
+            entry, self._native.kernel(_load(source), ptx, entry, as_tuple(options)), twin
+        )
+
+    def persistent(self, label: str, shape: ShapeLike, dtype: Any = "float32") -> Persistent:
+        """Allocates zeroes that keep their contents from run to run."""
+        return Persistent(self._native, label, Layout.of(shape, dtype))
+
+    def persistent_from(self, label: str, data: Any) -> Persistent:
+        """Allocates a copy of a NumPy array or a PyTorch tensor."""
+        persistent = Persistent(self._native, label, on_host(data)[1])
+        persistent.write(data)
+        return persistent
+
+    def persistent_image(
+        self,
+        label: str,
+        width: int,
+        height: int,
+        format: str = "rgba8unorm",
+        *,
+        layers: int | None = None,
+        depth: int | None = None,
+        levels: int = 1,
+    ) -> PersistentImage:
+        """Allocates a zeroed image that keeps its contents."""
+        kind = ImageKind.of(width, height, format, layers, depth, levels)
+        return PersistentImage(self._native, label, kind)
+
+    def pinned(self, data: Any) -> Pinned:
+        """Copies a NumPy array or a PyTorch tensor to pinned host memory."""
+        return Pinned(self._native, data)
+
+    def trace(self, path: "str | os.PathLike[str] | None" = None) -> Trace:
+        """Starts to time every step of this GPU's runs. There is one trace at a time."""
+        return Trace(self._native, path)
+
+    def __repr__(self) -> str:
+        return f"<crosswire.Gpu {self.name!r} with arrays on {self.device}>"

@@ -1,0 +1,147 @@
+"""Graphs: their resources, inputs and results, and compiling them. Steps are in `_steps`."""
+
+from typing import Any, TypeVar, overload
+
+from . import _native
+from ._memory import Persistent, PersistentImage
+from ._resources import Argument, Buffer, Image, ImageKind, Input, Kept, Output, Param, Ring, packer
+from ._run import Pipeline, Wrappers
+from ._steps import Steps
+from ._types import Layout, ShapeLike, whole
+from .errors import InvalidError
+
+AnyInput = TypeVar("AnyInput", bound=Input)
+
+MOST_SLOTS = 4096
+
+
+class Graph(Steps):
+    """Steps in the order you would run them, each saying what it touches. `Gpu.graph` starts one.
+
+    A run's result is as if they had run in that order. A dtype is a name such as `"bfloat16"`, or
+    NumPy's or PyTorch's. Most mistakes are reported by `compile`.
+    """
+
+    def __init__(self, gpu: _native.Gpu, wrappers: Wrappers, timeout: float) -> None:
+        super().__init__(gpu)
+        self._wrappers = wrappers
+        self._timeout = timeout
+
+    def buffer(self, label: str, shape: ShapeLike, dtype: Any = "float32") -> Buffer:
+        """A buffer that belongs to one run. Those whose lives do not overlap share memory."""
+        layout = Layout.of(shape, dtype)
+        return Buffer(label, layout, self._native.buffer(label, layout.nbytes))
+
+    def ring(self, label: str, shape: ShapeLike, dtype: Any = "float32", *, slots: int = 3) -> Ring:
+        """Buffers that all runs share. Writing a slot waits for its last reader, so that uploads run
+        ahead by `slots` and no more.
+        """
+        if not 1 <= slots <= MOST_SLOTS:
+            raise InvalidError(f"ring {label!r} has {slots} slots, but must have 1 to {MOST_SLOTS}")
+        layout = Layout.of(shape, dtype)
+        natives = enumerate(self._native.ring(label, layout.nbytes, slots))
+        return Ring([Buffer(f"{label}[{slot}]", layout, native) for slot, native in natives])
+
+    def image(
+        self,
+        label: str,
+        width: int,
+        height: int,
+        format: str = "rgba8unorm",
+        *,
+        layers: int | None = None,
+        depth: int | None = None,
+        levels: int = 1,
+    ) -> Image:
+        """An image that belongs to one run, in a format such as `"rgba32float"` or `"depth32float"`."""
+        kind = ImageKind.of(width, height, format, layers, depth, levels)
+        return Image(label, kind, self._native.image(label, kind.native))
+
+    @overload
+    def use(self, persistent: Persistent) -> Buffer: ...
+    @overload
+    def use(self, persistent: PersistentImage) -> Image: ...
+    def use(self, persistent: Persistent | PersistentImage) -> Buffer | Image:
+        """Brings in a buffer or image that keeps its contents."""
+        label = persistent.label
+        if isinstance(persistent, Persistent):
+            return Buffer(label, persistent._layout, self._native.use_memory(persistent._native))
+        return Image(label, persistent._kind, self._native.use_image(persistent._native))
+
+    def argument(self, label: str, shape: ShapeLike, dtype: Any = "float32") -> Buffer:
+        """A buffer that is each run's own tensor or `Persistent`, in place.
+
+        Vulkan cannot reach a tensor that another library allocated: `copy` it to a buffer first.
+        """
+        self._check_label(label)
+        layout = Layout.of(shape, dtype)
+        buffer, slot = self._native.argument(label, layout.nbytes)
+        return Buffer(label, layout, buffer, self._declare(Argument(label, slot, layout)))
+
+    def param(self, label: str, dtype: Any = "float32", shape: ShapeLike = ()) -> Param:
+        """A scalar, or an array of up to 128 bytes, that each run sets."""
+        self._check_label(label)
+        layout = Layout.of(shape, dtype)
+        number = "" if layout.shape else layout.dtype.replace("bool", "uint8")
+        native = self._native.param(label, number, layout.nbytes)
+        return self._declare(Param(label, native, packer(label, layout)))
+
+    def size(self, label: str, most: int) -> Param:
+        """A uint32 count that each run sets. `submit` refuses one above `most`."""
+        self._check_label(label)
+        native = self._native.size(label, whole(most, "`most`"))
+        return self._declare(Param(label, native, packer(label, Layout((), "uint32"))))
+
+    def input(self, label: str) -> Input:
+        """Any Python object that each run gives to its functions."""
+        self._check_label(label)
+        return self._declare(Input(label))
+
+    def output(self, source: Buffer | Image) -> Output:
+        """Copies a buffer or image, as it is at this point, to the host."""
+        return Output(self._native.output(self._linear(source)._native), source._layout)
+
+    def keep(self, source: Buffer | Image) -> Kept:
+        """Keeps a buffer on the GPU as its run leaves it, or an image's texels as they are here."""
+        return Kept(self._native.keep(self._linear(source)._native), source._layout)
+
+    def compile(
+        self,
+        *,
+        max_runs: int = 64,
+        timeout: float | None = None,
+        inline: bool = True,
+        group: bool = True,
+        group_runs: bool = True,
+        replay: bool = True,
+        alias: bool = True,
+    ) -> Pipeline:
+        """Checks and plans the graph, which cannot be used afterwards.
+
+        `max_runs` bounds the runs that are unfinished or still held, and `timeout` replaces the
+        `Gpu`'s. The rest turn off optimisations, none of which changes a result.
+        """
+        for function in self._functions:
+            function.prepare()
+        switches = inline, group, group_runs, replay, alias
+        timeout = self._timeout if timeout is None else timeout
+        native = self._native.compile(switches, whole(max_runs, "`max_runs`"), timeout)
+        functions, self._functions = self._functions, []
+        return Pipeline(native, self._gpu, self._wrappers, functions, self._inputs, self._written)
+
+    def _linear(self, source: Buffer | Image) -> Buffer:
+        if isinstance(source, Buffer):
+            return source
+        texels = self._texels(source)
+        self.copy(f"copy {source.label}", source, texels)
+        return texels
+
+    def _check_label(self, label: str) -> None:
+        if label == "after" or label in self._inputs:
+            raise InvalidError(
+                f"`submit` already takes {label!r}\nhelp: give this input another label"
+            )
+
+    def _declare(self, new: AnyInput) -> AnyInput:
+        self._inputs[new.label] = new
+        return new

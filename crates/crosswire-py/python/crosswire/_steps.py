@@ -1,0 +1,340 @@
+"""The half of `Graph` that declares steps."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias, get_args
+
+import numpy as np
+
+from . import _native
+from ._calls import Arrays, Function, Slot
+from ._memory import Pinned
+from ._resources import Access, Buffer, Image, Input, Param, Sampler
+from ._types import Layout, as_tuple, fitting, on_host, whole
+from .errors import InvalidError
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """A step of a graph, for a later one's `after`."""
+
+    label: str
+    _native: _native.Step
+
+
+class Gate(Step):
+    """A step that the caller completes, once a run, with `Run.open`."""
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel:
+    """A CUDA kernel, ready for `Graph.launch`."""
+
+    name: str
+    _native: _native.Kernel
+    _twin: Callable[..., object] | None
+
+
+After: TypeAlias = Step | Sequence[Step]
+Count: TypeAlias = int | Param
+Decorator: TypeAlias = Callable[[Callable[..., object]], Step]
+
+
+def _count(count: Count) -> int | _native.Input:
+    return count._native if isinstance(count, Param) else whole(count, "a count")
+
+
+class Steps:
+    """The methods of `Graph` that add a step. Each takes `after`: earlier steps or gates to wait for."""
+
+    def __init__(self, gpu: _native.Gpu) -> None:
+        self._gpu = gpu
+        self._native = _native.Graph(gpu)
+        self._functions: list[Function] = []
+        self._inputs: dict[str, Input] = {}
+        self._written: set[Input | None] = set()
+
+    def dispatch(
+        self,
+        label: str,
+        shader: _native.Shader,
+        threads: Count | Sequence[Count],
+        *args: Any,
+        after: After = (),
+    ) -> Step:
+        """Runs a compute shader on `threads` threads, in one to three dimensions.
+
+        Accesses and samplers go to its bindings in order, and values fill its push constants. An
+        `int` is an int32 and a `float` a float32; NumPy's scalars and arrays give other types.
+        """
+        size, head = [_count(count) for count in as_tuple(threads)], self._head(label, after)
+        return Step(label, self._native.dispatch(head, shader, size, self._args(label, args)))
+
+    def draw(
+        self,
+        label: str,
+        program: _native.Program,
+        count: Count | Buffer,
+        *args: Any,
+        color: Image | Sequence[Image] = (),
+        depth: Image | None = None,
+        clear: Sequence[float] | None = (0.0, 0.0, 0.0, 0.0),
+        vertices: Buffer | Sequence[Buffer] = (),
+        indices: Buffer | None = None,
+        instances: Count = 1,
+        instance_data: Buffer | Sequence[Buffer] = (),
+        topology: Literal["triangles", "triangle_strip", "lines", "points"] = "triangles",
+        cull: bool = False,
+        blend: bool = False,
+        after: After = (),
+    ) -> Step:
+        """Draws `count` vertices or indices. `args` go to the shaders, as for `dispatch`.
+
+        The attachments are cleared, depth to 1, unless `clear` is `None`. Each row of `vertices`,
+        then of `instance_data`, feeds the next inputs that fit in it. `count` may be a buffer of
+        Vulkan's indirect commands, which must stay within the index buffer.
+        """
+        if indices and indices.dtype not in ("uint16", "uint32", "int32"):
+            raise InvalidError(f"step {label!r}: indices are uint16 or uint32, not {indices.dtype}")
+        streams = [
+            (buffer._native, Layout(buffer.shape[1:], buffer.dtype).nbytes, per_instance)
+            for per_instance, buffers in ((False, vertices), (True, instance_data))
+            for buffer in as_tuple(buffers)
+        ]
+        settings = {
+            "count": count._native if isinstance(count, Buffer) else _count(count),
+            "instances": _count(instances),
+            "colors": [image._native for image in as_tuple(color)],
+            "depth": depth and depth._native,
+            "clear": clear,
+            "streams": streams,
+            "indices": indices and (indices._native, indices.dtype != "uint16"),
+            "topology": topology,
+            "cull": cull,
+            "blend": blend,
+        }
+        head = self._head(label, after)
+        return Step(label, self._native.draw(head, program, settings, self._args(label, args)))
+
+    def launch(
+        self,
+        label: str,
+        kernel: Kernel,
+        threads: Count | Sequence[Count],
+        *args: Any,
+        block: int | Sequence[int] | None = None,
+        shared_bytes: int = 0,
+        inline: bool = True,
+        after: After = (),
+    ) -> Step:
+        """Runs a CUDA kernel on `threads` threads. Values are typed as for `dispatch`.
+
+        Nothing checks that the kernel ends and stays within its arguments. The planner may record
+        it into a Vulkan command buffer, where addresses differ: if it gets a pointer other than as
+        a buffer argument, pass `inline=False`.
+        """
+        counts, head = as_tuple(threads), self._head(label, after)
+        size, natives = [_count(count) for count in counts], self._args(label, args)
+        if self._gpu.ordinal() is not None:
+            sides = None if block is None else (*as_tuple(block), 1, 1)[:3]
+            settings = sides, shared_bytes, inline
+            return Step(label, self._native.launch(head, kernel._native, size, natives, settings))
+        if (twin := kernel._twin) is None:
+            raise InvalidError(
+                f"step {label!r}: kernel `{kernel.name}` has no host twin, so it cannot run without "
+                "CUDA\nhelp: pass `twin` to `Gpu.kernel`"
+            )
+
+        def unless_empty(*values: Any) -> None:
+            if all(values[: len(counts)]):
+                twin(*values[len(counts) :])
+
+        return self._function(label, unless_empty, (*counts, *args), "numpy", False, after)
+
+    def cuda(
+        self, *args: Any, label: str | None = None, arrays: Arrays | None = None, after: After = ()
+    ) -> Decorator:
+        """Decorates a function that enqueues CUDA work, and replaces it with its `Step`.
+
+        It is called every run, with an array for each access, this run's value for each input, and
+        other arguments as they are. The step's stream is current in PyTorch and CuPy, and gradients
+        are off. On the software path the arrays are on the host.
+
+        `arrays` is `"torch"`, `"cupy"` (NumPy on the software path) or `"dlpack"` for `Array`s. By
+        default they are tensors if PyTorch is imported when the graph compiles, and else `Array`s.
+        """
+        if arrays not in (None, *get_args(Arrays)):
+            raise InvalidError(f"`arrays` is {arrays!r}, but must be one of {get_args(Arrays)}")
+        return self._decorator(label, args, arrays, False, after)
+
+    def host(self, *args: Any, label: str | None = None, after: After = ()) -> Decorator:
+        """Decorates a function that runs on a worker thread. It is like `cuda`, with NumPy arrays."""
+        return self._decorator(label, args, "numpy", True, after)
+
+    def upload(self, label: str, to: Buffer | Image, data: Any, *, after: After = ()) -> Step:
+        """Fills a buffer or image from the host, every run.
+
+        `data` is an `Input` whose value is an array, or `Pinned` memory, or an array to pin now.
+        """
+        if isinstance(data, Input):
+
+            def fill(array: Any, value: Any) -> None:
+                np.copyto(array, fitting(value, to._layout, repr(to.label)))
+
+            return self._function(label, fill, (to.write(), data), "numpy", True, after)
+        if not isinstance(data, Pinned):
+            data = Pinned(self._gpu, fitting(data, to._layout, repr(to.label)))
+        buffer = self._texels(to) if isinstance(to, Image) else to
+        self._written.add(buffer._argument)
+        step = Step(
+            label, self._native.upload(self._head(label, after), buffer._native, data._native)
+        )
+        return step if buffer is to else self.copy(f"{label} (to image)", buffer, to)
+
+    def copy(
+        self, label: str, source: Buffer | Image, target: Buffer | Image, *, after: After = ()
+    ) -> Step:
+        """Copies between buffers and images of the same size in bytes."""
+        head = self._head(label, after)
+        if isinstance(target, Buffer):
+            self._written.add(target._argument)
+            if isinstance(source, Buffer) and (source._argument or target._argument):
+                if source.nbytes != target.nbytes:
+                    sizes = f"{source.nbytes} bytes to {target.nbytes}"
+                    raise InvalidError(f"step {label!r}: it copies {sizes}")
+                return Step(label, self._native.copy_in_cuda(head, source._native, target._native))
+        return Step(label, self._native.copy(head, source._native, target._native))
+
+    def fill(self, label: str, buffer: Buffer, value: float = 0, *, after: After = ()) -> Step:
+        """Sets every element. The buffer's start and size must be multiples of 4 bytes."""
+        what, zero = f"an element of buffer {buffer.label!r}", str(value) in ("0", "0.0")
+        element = bytes(1) if zero else fitting(value, Layout((), buffer.dtype), what).tobytes()
+        if len(element) > 4:
+            raise InvalidError(
+                f"step {label!r}: a buffer of {buffer.dtype} can only be filled with 0"
+            )
+        word = int(np.frombuffer((element * 4)[:4], np.uint32)[0])
+        return Step(label, self._native.fill(self._head(label, after), buffer._native, word))
+
+    def gate(self, label: str) -> Gate:
+        """A step that stays undone until the caller opens it. Others wait for it with `after`."""
+        return Gate(label, self._native.gate(label))
+
+    def _head(self, label: str, after: After) -> tuple[str, list[_native.Step]]:
+        if not all(isinstance(step, Step) for step in as_tuple(after)):
+            raise InvalidError(f"step {label!r}: `after` takes steps and gates, not {after!r}")
+        return label, [step._native for step in as_tuple(after)]
+
+    def _check(self, label: str, arg: Any) -> None:
+        if isinstance(arg, (Buffer, Image)):
+            raise InvalidError(
+                f"step {label!r} does not say what it does to {arg.label!r}\n"
+                "help: pass its `read()`, `write()` or `update()`"
+            )
+        if isinstance(arg, Input) and self._inputs.get(arg.label) is not arg:
+            raise InvalidError(f"step {label!r}: input {arg.label!r} belongs to another graph")
+        if isinstance(arg, Access) and isinstance(arg.resource, Buffer) and arg.mode != "read":
+            self._written.add(arg.resource._argument)
+
+    def _args(self, label: str, args: Sequence[Any]) -> list[_native.Arg]:
+        natives = []
+        for position, arg in enumerate(args, 1):
+            self._check(label, arg)
+            try:
+                natives.append(_native_arg(arg))
+            except (InvalidError, OverflowError) as error:
+                raise InvalidError(f"step {label!r}: argument {position}: {error}") from None
+        return natives
+
+    def _texels(self, image: Image) -> Buffer:
+        """A buffer to hold an image's texels, whose own layout only the driver knows."""
+        if image._levels != 1:
+            raise InvalidError(
+                f"image {image.label!r} has several levels\nhelp: pick one with `level`"
+            )
+        label = f"{image.label} (texels)"
+        return Buffer(label, image._layout, self._native.buffer(label, image.nbytes))
+
+    def _decorator(
+        self,
+        label: str | None,
+        args: Sequence[Any],
+        arrays: Arrays | Literal["numpy"] | None,
+        on_host: bool,
+        after: After,
+    ) -> Decorator:
+        def declare(function: Callable[..., object]) -> Step:
+            name = label or str(getattr(function, "__name__", type(function).__name__))
+            return self._function(name, function, args, arrays, on_host, after)
+
+        if len(args) == 1 and callable(args[0]):
+            raise InvalidError(
+                "the decorator takes the step's arguments\nhelp: call it, if with none"
+            )
+        return declare
+
+    def _function(
+        self,
+        label: str,
+        function: Callable[..., object],
+        args: Sequence[Any],
+        arrays: Arrays | Literal["numpy"] | None,
+        on_host: bool,
+        after: After,
+    ) -> Step:
+        head, given, copies_back = self._head(label, after), [], []
+        reads: list[_native.Buffer] = []
+        writes: list[tuple[_native.Buffer, bool]] = []
+        for arg in args:
+            self._check(label, arg)
+            if not isinstance(arg, Access):
+                given.append(arg)
+                continue
+            buffer, written = arg.resource, arg.mode != "read"
+            if isinstance(buffer, Image):
+                buffer = self._texels(buffer)
+                if arg.mode != "write":
+                    self.copy(f"{label} (from image)", arg.resource, buffer, after=after)
+                if written:
+                    copies_back.append((buffer, arg.resource))
+            given.append(Slot(buffer._layout, written, len(writes if written else reads)))
+            if written:
+                writes.append((buffer._native, arg.mode == "update"))
+            else:
+                reads.append(buffer._native)
+        call = Function(label, function, given, len(reads), arrays, self._gpu)
+        step = Step(
+            label, self._native.function(head, len(self._functions), on_host, reads, writes)
+        )
+        self._functions.append(call)
+        for buffer, image in copies_back:
+            self.copy(f"{label} (to image)", buffer, image)
+        return step
+
+
+def _native_arg(arg: Any) -> _native.Arg:
+    if isinstance(arg, Access):
+        if isinstance(arg.resource, Buffer):
+            return arg.resource._native.arg(arg.resource.dtype, arg.mode)
+        sampler = arg.sampler
+        return arg.resource._native.arg(
+            arg.mode, (sampler.filter, sampler.wrap) if sampler else None
+        )
+    if isinstance(arg, Param):
+        return arg._native.arg()
+    if isinstance(arg, Input):
+        raise InvalidError(f"only a function can take input {arg.label!r}\nhelp: make it a `param`")
+    if isinstance(arg, Sampler):
+        return _native.Arg.sampler((arg.filter, arg.wrap))
+    if arg is None:
+        return _native.Arg.null()
+    if type(arg) is int:
+        if not -(2**31) <= arg < 2**31:
+            raise InvalidError(f"{arg} does not fit in an int32\nhelp: pass a NumPy scalar")
+        arg = np.int32(arg)
+    if isinstance(arg, (np.ndarray, np.void)) and (arg.shape or arg.dtype.names):
+        return _native.Arg.value("", arg.tobytes())
+    if not isinstance(arg, (bool, float, np.generic, np.ndarray)):
+        raise InvalidError(f"a {type(arg).__name__} is not an access, a number or a NumPy array")
+    array, layout = on_host(np.float32(arg) if type(arg) is float else arg)
+    return _native.Arg.value(layout.dtype, array.tobytes())

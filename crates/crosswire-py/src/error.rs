@@ -1,0 +1,66 @@
+//! Turns Crosswire's errors into the package's exceptions, and carries a step's exception across.
+
+use std::fmt;
+
+use crosswire::ErrorKind;
+use pyo3::exceptions::PyBaseException;
+use pyo3::prelude::*;
+
+/// An exception that a step raised. Unlike a `PyErr`, it prints without the GIL.
+#[derive(Debug)]
+pub struct Raised {
+    message: String,
+    exception: Py<PyBaseException>,
+}
+
+impl Raised {
+    pub fn new(py: Python<'_>, error: PyErr) -> Self {
+        Self {
+            message: error.to_string(),
+            exception: error.into_value(py),
+        }
+    }
+}
+
+impl fmt::Display for Raised {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Raised {}
+
+/// An exception of the class that `errors.py` has for `kind`.
+pub fn exception(kind: ErrorKind, message: &str, step: Option<&str>) -> PyErr {
+    Python::attach(|py| {
+        let errors = py.import("crosswire.errors")?;
+        errors
+            .call_method1("_from_native", (format!("{kind:?}"), message, step))
+            .map(PyErr::from_value)
+    })
+    .unwrap_or_else(|error| error)
+}
+
+pub fn invalid(message: impl AsRef<str>) -> PyErr {
+    exception(ErrorKind::Invalid, message.as_ref(), None)
+}
+
+/// Converts a result of Crosswire's. The caller holds the GIL.
+pub trait Raise<T> {
+    fn raise(self) -> PyResult<T>;
+}
+
+impl<T> Raise<T> for crosswire::Result<T> {
+    fn raise(self) -> PyResult<T> {
+        self.map_err(|error| {
+            let raised = exception(error.kind(), &error.to_string(), error.step());
+            if let Some(cause) = error.step_error().and_then(|e| e.downcast_ref::<Raised>()) {
+                Python::attach(|py| {
+                    let cause = cause.exception.bind(py).clone().into_any();
+                    raised.set_cause(py, Some(PyErr::from_value(cause)));
+                });
+            }
+            raised
+        })
+    }
+}

@@ -1,0 +1,159 @@
+//! The device, and the programs and traces that are made on it.
+
+use std::time::Duration;
+
+use crosswire::bytemuck::pod_collect_to_vec;
+use parking_lot::Mutex;
+use pyo3::prelude::*;
+
+use crate::error::{Raise, invalid};
+use crate::interpreter::{Owned, interruptible};
+
+/// Seconds, of which infinity is as many as there can be.
+pub fn duration(seconds: f64) -> PyResult<Duration> {
+    match seconds >= 0.0 {
+        true => Ok(Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX)),
+        false => Err(invalid(format!("a time-out cannot be {seconds} seconds"))),
+    }
+}
+
+/// Source text, or a binary.
+#[derive(FromPyObject)]
+enum Code {
+    Text(String),
+    Binary(Vec<u8>),
+}
+
+fn shader((code, entry): (Code, Option<String>)) -> PyResult<crosswire::Shader> {
+    let shader = match code {
+        Code::Text(text) => crosswire::Shader::wgsl(text),
+        Code::Binary(bytes) if bytes.len().is_multiple_of(4) => {
+            // SAFETY: the package's documentation hands this contract on to its user.
+            unsafe { crosswire::Shader::spirv(pod_collect_to_vec(&bytes)) }
+        }
+        Code::Binary(_) => return Err(invalid("SPIR-V is a whole number of 4-byte words")),
+    };
+    Ok(entry.into_iter().fold(shader, crosswire::Shader::entry))
+}
+
+/// A compute shader, ready for `Graph.dispatch`.
+#[pyclass(frozen, module = "crosswire")]
+pub struct Shader(pub Owned<crosswire::CompiledShader>);
+
+/// A vertex and a fragment shader, ready for `Graph.draw`.
+#[pyclass(frozen, module = "crosswire")]
+pub struct Program(pub Owned<crosswire::Program>);
+
+#[pyclass(frozen, module = "crosswire._native")]
+pub struct Kernel(pub Owned<crosswire::CompiledKernel>);
+
+#[pyclass(frozen, module = "crosswire._native")]
+pub struct Gpu(pub Owned<crosswire::Gpu>);
+
+impl Gpu {
+    /// Makes something on the device, which may take long.
+    pub fn make<T: Send + 'static>(
+        &self,
+        py: Python<'_>,
+        make: impl FnOnce(&crosswire::Gpu) -> crosswire::Result<T> + Send + 'static,
+    ) -> PyResult<Owned<T>> {
+        let gpu = self.0.live()?.clone();
+        interruptible(py, move || make(&gpu))?
+            .raise()
+            .map(Owned::new)
+    }
+}
+
+#[pymethods]
+impl Gpu {
+    #[new]
+    fn new(
+        py: Python<'_>,
+        software: bool,
+        device: Option<usize>,
+        timeout: f64,
+        validate: Option<bool>,
+    ) -> PyResult<Self> {
+        use crosswire::GpuBuilder;
+        let mut builder = crosswire::Gpu::builder().timeout(duration(timeout)?);
+        builder = device.into_iter().fold(builder, GpuBuilder::device);
+        builder = validate.into_iter().fold(builder, GpuBuilder::validate);
+        if software {
+            builder = builder.software();
+        }
+        let gpu = interruptible(py, || builder.open())?.raise()?;
+        Ok(Self(Owned::new(gpu)))
+    }
+
+    fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    fn ordinal(&self) -> Option<usize> {
+        self.0.cuda_ordinal()
+    }
+
+    fn memory(&self, py: Python<'_>) -> PyResult<[u64; 5]> {
+        let gpu = self.0.live()?;
+        let now = py.detach(|| gpu.memory());
+        Ok([
+            now.device,
+            now.pinned,
+            now.peak_device,
+            now.peak_pinned,
+            now.allocations,
+        ])
+    }
+
+    fn shader(&self, py: Python<'_>, source: (Code, Option<String>)) -> PyResult<Shader> {
+        let source = shader(source)?;
+        self.make(py, |gpu| gpu.shader(source)).map(Shader)
+    }
+
+    fn program(
+        &self,
+        py: Python<'_>,
+        vertex: (Code, Option<String>),
+        fragment: (Code, Option<String>),
+    ) -> PyResult<Program> {
+        let (vertex, fragment) = (shader(vertex)?, shader(fragment)?);
+        self.make(py, |gpu| gpu.program(vertex, fragment))
+            .map(Program)
+    }
+
+    fn kernel(
+        &self,
+        py: Python<'_>,
+        code: Code,
+        ptx: bool,
+        entry: String,
+        options: Vec<String>,
+    ) -> PyResult<Kernel> {
+        let kernel = match code {
+            Code::Text(text) if ptx => crosswire::Kernel::ptx(text, entry),
+            Code::Text(text) => crosswire::Kernel::cuda_c(text, entry),
+            // SAFETY: the package's documentation hands this contract on to its user.
+            Code::Binary(bytes) => unsafe { crosswire::Kernel::cubin(bytes, entry) },
+        };
+        let kernel = options.into_iter().fold(kernel, crosswire::Kernel::option);
+        self.make(py, |gpu| gpu.kernel(kernel)).map(Kernel)
+    }
+}
+
+#[pyclass(frozen, module = "crosswire._native")]
+pub struct Trace(Owned<Mutex<Option<crosswire::Trace>>>);
+
+#[pymethods]
+impl Trace {
+    #[new]
+    fn new(py: Python<'_>, gpu: &Gpu) -> PyResult<Self> {
+        gpu.make(py, |gpu| Ok(Mutex::new(Some(gpu.trace()?))))
+            .map(Self)
+    }
+
+    fn finish(&self, py: Python<'_>) -> PyResult<String> {
+        let trace = self.0.live()?.lock().take();
+        let trace = trace.ok_or_else(|| invalid("the trace has already finished"))?;
+        interruptible(py, || trace.finish())?.raise()
+    }
+}

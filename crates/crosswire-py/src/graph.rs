@@ -1,0 +1,249 @@
+//! Declaring a graph.
+
+use crosswire::{CopyEnd, Options, StepId};
+use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
+use pyo3::prelude::*;
+
+use crate::args::{Arg, Buffer, Image, ImageDesc, Input, size};
+use crate::draw::Settings;
+use crate::error::{Raise, invalid};
+use crate::gpu::{Gpu, Kernel, Program, Shader, duration};
+use crate::interpreter::{Owned, interruptible};
+use crate::memory::{Memory, Pinned, StoredImage};
+use crate::run::{Kept, Output, Pipeline};
+use crate::step::{Function, accesses};
+
+const COMPILED: &str = "the graph has already been compiled\nhelp: start another with `Gpu.graph`";
+
+#[pyclass(frozen, from_py_object, module = "crosswire._native")]
+#[derive(Clone, Copy)]
+pub struct Step {
+    id: StepId,
+    pub gate: Option<crosswire::Gate>,
+}
+
+/// A step's label, and the steps that it follows.
+#[derive(FromPyObject)]
+struct Head(String, Vec<Step>);
+
+impl Head {
+    fn finish<K>(&self, step: crosswire::Step<'_, K>) -> Step {
+        let follow = |step, earlier: &Step| crosswire::Step::after(step, earlier.id);
+        let id = self.1.iter().fold(step, follow).id();
+        Step { id, gate: None }
+    }
+}
+
+#[derive(FromPyObject)]
+enum End {
+    Buffer(Buffer),
+    Image(Image),
+}
+
+impl From<End> for CopyEnd {
+    fn from(end: End) -> Self {
+        match end {
+            End::Buffer(buffer) => buffer.0.into(),
+            End::Image(image) => image.0.into(),
+        }
+    }
+}
+
+fn unwrapped(args: Vec<Arg>) -> Vec<crosswire::Arg> {
+    args.into_iter().map(|arg| arg.0).collect()
+}
+
+#[pyclass(frozen, module = "crosswire._native")]
+pub struct Graph {
+    graph: Owned<Mutex<Option<crosswire::Graph>>>,
+    /// Declared when first needed, so that runs of other graphs carry nothing.
+    caller: std::sync::OnceLock<crosswire::Input<Py<PyAny>>>,
+}
+
+impl Graph {
+    /// The graph. Nobody waits for its lock, as a thread could hold it and need the GIL.
+    fn open(&self) -> PyResult<MappedMutexGuard<'_, crosswire::Graph>> {
+        MutexGuard::try_map(self.lock()?, Option::as_mut).map_err(|_| invalid(COMPILED))
+    }
+
+    fn lock(&self) -> PyResult<MutexGuard<'_, Option<crosswire::Graph>>> {
+        let locked = self.graph.live()?.try_lock();
+        locked.ok_or_else(|| invalid("another thread is adding to this graph"))
+    }
+
+    fn caller(&self, graph: &mut crosswire::Graph) -> crosswire::Input<Py<PyAny>> {
+        *self.caller.get_or_init(|| graph.input("Python"))
+    }
+}
+
+#[pymethods]
+impl Graph {
+    #[new]
+    fn new(gpu: &Gpu) -> PyResult<Self> {
+        Ok(Self {
+            graph: Owned::new(Mutex::new(Some(gpu.0.live()?.graph()))),
+            caller: Default::default(),
+        })
+    }
+
+    fn buffer(&self, label: &str, bytes: usize) -> PyResult<Buffer> {
+        Ok(Buffer(self.open()?.buffer(label, bytes)))
+    }
+
+    fn ring(&self, label: &str, bytes: usize, slots: usize) -> PyResult<Vec<Buffer>> {
+        let ring = self.open()?.ring(label, bytes, slots);
+        Ok((0..slots).map(|turn| Buffer(ring.slot(turn))).collect())
+    }
+
+    fn image(&self, label: &str, desc: &ImageDesc) -> PyResult<Image> {
+        Ok(Image(self.open()?.image(label, desc.0)))
+    }
+
+    fn use_memory(&self, memory: &Memory) -> PyResult<Buffer> {
+        Ok(Buffer(self.open()?.import(&memory.0)))
+    }
+
+    fn use_image(&self, image: &StoredImage) -> PyResult<Image> {
+        Ok(Image(self.open()?.import_image(&image.0)))
+    }
+
+    fn argument(&self, label: &str, bytes: usize) -> PyResult<(Buffer, Input)> {
+        let mut graph = self.open()?;
+        // The caller holds the wrapper of a tensor, so that later runs find it.
+        self.caller(&mut graph);
+        let (buffer, slot) = graph.argument(label, bytes);
+        Ok((Buffer(buffer), Input::memory(slot)))
+    }
+
+    fn param(&self, label: &str, dtype: &str, bytes: usize) -> PyResult<Input> {
+        Input::param(&mut *self.open()?, label, dtype, bytes)
+    }
+
+    fn size(&self, label: &str, most: usize) -> PyResult<Input> {
+        Ok(Input::count(self.open()?.size(label, most)))
+    }
+
+    fn output(&self, buffer: Buffer) -> PyResult<Output> {
+        Ok(Output(self.open()?.output(buffer.0)))
+    }
+
+    fn keep(&self, buffer: Buffer) -> PyResult<Kept> {
+        Ok(Kept(self.open()?.keep(buffer.0)))
+    }
+
+    fn gate(&self, label: &str) -> PyResult<Step> {
+        let gate = self.open()?.gate(label);
+        let (id, gate) = (gate.into(), Some(gate));
+        Ok(Step { id, gate })
+    }
+
+    fn dispatch(
+        &self,
+        head: Head,
+        shader: &Shader,
+        threads: Vec<Bound<'_, PyAny>>,
+        args: Vec<Arg>,
+    ) -> PyResult<Step> {
+        let (size, args) = (size(&threads)?, unwrapped(args));
+        Ok(head.finish(self.open()?.dispatch(&head.0, &shader.0, size, args)))
+    }
+
+    fn draw(
+        &self,
+        head: Head,
+        program: &Program,
+        settings: Settings<'_>,
+        args: Vec<Arg>,
+    ) -> PyResult<Step> {
+        let draw = settings.draw(program)?;
+        Ok(head.finish(self.open()?.draw(&head.0, draw, unwrapped(args))))
+    }
+
+    fn launch(
+        &self,
+        head: Head,
+        kernel: &Kernel,
+        threads: Vec<Bound<'_, PyAny>>,
+        args: Vec<Arg>,
+        settings: (Option<[u32; 3]>, u32, bool),
+    ) -> PyResult<Step> {
+        let (block, shared_bytes, inline) = settings;
+        let size = size(&threads)?.shared(shared_bytes);
+        let size = block.map_or(size, |block| size.block(block));
+        let mut graph = self.open()?;
+        // SAFETY: the package's documentation hands this contract on to its user.
+        let step = unsafe { graph.launch(&head.0, &kernel.0, size, unwrapped(args)) };
+        Ok(head.finish(step.inline(inline)))
+    }
+
+    fn copy(&self, head: Head, from: End, to: End) -> PyResult<Step> {
+        Ok(head.finish(self.open()?.copy(&head.0, from, to)))
+    }
+
+    /// Copies between buffers of one size on the CUDA stream, which reaches the caller's tensors.
+    fn copy_in_cuda(&self, head: Head, from: Buffer, to: Buffer) -> PyResult<Step> {
+        let (mut graph, args) = (self.open()?, (from.0.read(), to.0.write()));
+        let step = graph.cuda(&head.0, args, |cuda, (from, mut to)| {
+            Ok(cuda.copy(&from, &mut to)?)
+        });
+        Ok(head.finish(step.twin(|_, (from, to)| {
+            to.copy_from_slice(from);
+            Ok(())
+        })))
+    }
+
+    fn fill(&self, head: Head, buffer: Buffer, word: u32) -> PyResult<Step> {
+        Ok(head.finish(self.open()?.fill(&head.0, buffer.0, word)))
+    }
+
+    fn upload(&self, head: Head, to: Buffer, from: &Pinned) -> PyResult<Step> {
+        Ok(head.finish(self.open()?.upload_pinned(&head.0, to.0, from.0.clone())))
+    }
+
+    /// A step that calls the graph's `index`th Python function.
+    fn function(
+        &self,
+        head: Head,
+        index: usize,
+        on_host: bool,
+        reads: Vec<Buffer>,
+        writes: Vec<(Buffer, bool)>,
+    ) -> PyResult<Step> {
+        let (mut graph, args) = (self.open()?, accesses(reads, writes));
+        let caller = self.caller(&mut graph);
+        let function = Function { caller, index };
+        if on_host {
+            let step = graph.host(&head.0, args, move |run, views| {
+                function.on_host(run, views)
+            });
+            return Ok(head.finish(step));
+        }
+        let step = graph.cuda(&head.0, args, move |cuda, (reads, writes)| {
+            let views = reads.iter().chain(writes.iter().map(|view| &**view));
+            let addresses = views.map(|view| view.ptr()).collect();
+            function.call(cuda, Some(cuda.raw_stream() as usize), addresses)
+        });
+        Ok(head.finish(step.twin(move |run, views| function.on_host(run, views))))
+    }
+
+    fn compile(
+        &self,
+        py: Python<'_>,
+        switches: [bool; 5],
+        max_runs: usize,
+        timeout: f64,
+    ) -> PyResult<Pipeline> {
+        let [inline, group, group_runs, replay, alias] = switches;
+        let timeout = duration(timeout)?;
+        let options = Options::default()
+            .inline(inline)
+            .replay(replay)
+            .alias(alias);
+        let options = options.group(group).group_runs(group_runs);
+        let options = options.max_runs(max_runs).timeout(timeout);
+        let graph = self.lock()?.take();
+        let graph = graph.ok_or_else(|| invalid(COMPILED))?;
+        let pipeline = interruptible(py, move || graph.compile_with(options))?.raise()?;
+        Ok(Pipeline::new(pipeline, self.caller.get().copied(), timeout))
+    }
+}

@@ -1,0 +1,179 @@
+"""PyTorch in steps, as results and as inputs."""
+
+import gc
+import sys
+
+import numpy as np
+import pytest
+
+import crosswire
+
+# About a twentieth of a second of `torch.cuda._sleep`, to lose any race that is there to lose.
+CYCLES = 100_000_000
+
+
+@pytest.fixture
+def counting(counting, torch):
+    graph, x = counting
+    return graph, x.reshape(-1, torch.int32)
+
+
+def test_a_tensor_has_the_buffers_address(gpu, torch):
+    stored, graph = gpu.persistent("stored", (4, 8), torch.bfloat16), gpu.graph()
+
+    @graph.cuda(graph.use(stored).write())
+    def ones(x):
+        assert (x.data_ptr(), x.shape, x.dtype) == (stored.address, (4, 8), torch.bfloat16)
+        assert x.device == torch.device(gpu.device) and not torch.is_grad_enabled()
+        if x.is_cuda:
+            assert torch.cuda.current_stream().cuda_stream == crosswire.current_step().stream
+        x.fill_(1)
+
+    graph.compile().submit().wait()
+    assert torch.from_dlpack(stored).sum() == 32 and (stored.read() == 0x3F80).all()
+    stored.write(torch.full((4, 8), 2, dtype=torch.bfloat16))
+    assert torch.from_dlpack(stored).sum() == 64
+
+
+def test_a_model_reads_what_a_shader_wrote(gpu, torch, counting):
+    graph, x = counting
+    model, y = torch.nn.Linear(256, 3).to(gpu.device), graph.buffer("y", 3)
+    graph.cuda(x.read(), y.write(), label="model")(lambda x, y: y.copy_(model(x.float())))
+    on_host, on_gpu = graph.output(y), graph.keep(y)
+    run = graph.compile().submit(start=2)
+    expected = model(torch.arange(2.0, 258, device=gpu.device)).detach()
+    torch.testing.assert_close(run.tensor(on_gpu), expected)
+    torch.testing.assert_close(torch.from_numpy(run.read(on_host)), expected.cpu())
+    assert run.tensor(on_gpu).data_ptr() == run.array(on_gpu).address
+
+
+def test_stamped_frames_arrive_right_with_flat_memory(gpu, torch, counting):
+    graph, x = counting
+    y = graph.buffer("y", 256, "int32")
+    graph.cuda(x.read(), y.write(), label="negate")(lambda x, y: torch.neg(x, out=y))
+    on_host, on_gpu = graph.output(y), graph.keep(x)
+    frames = 1000 if gpu.software else 10_000
+    count, uses = np.arange(256), []
+    total = torch.zeros(256, dtype=torch.int64, device=gpu.device)
+    inputs = ({"start": frame} for frame in range(frames))
+    for frame, run in enumerate(graph.compile().stream(inputs, depth=3)):
+        assert np.array_equal(run.read(on_host), -(count + frame))
+        total += run.tensor(on_gpu)
+        if frame in (frames // 10, frames - 10):
+            gc.collect()
+            torch_bytes = 0 if gpu.software else torch.cuda.memory_allocated()
+            uses.append((gpu.memory().allocations, torch_bytes, sys.getallocatedblocks()))
+    assert total.tolist() == list(count * frames + sum(range(frames)))
+    assert uses[0][:2] == uses[1][:2] and uses[1][2] - uses[0][2] < 500
+
+
+@pytest.mark.parametrize("call", ["item", "synchronize"])
+def test_a_step_may_block_on_the_device(gpu, torch, counting, call):
+    graph, x = counting
+    gate, seen = graph.gate("go"), []
+
+    @graph.cuda(x.update())
+    def blocking(x):
+        if call == "synchronize" and x.is_cuda:
+            torch.cuda.synchronize()
+        seen.append(x[0].item())
+
+    graph.cuda(x.update(), label="gated", after=gate)(lambda x: x.add_(1))
+    result, pipeline = graph.output(x), graph.compile()
+    runs = [pipeline.submit(start=start) for start in range(8)]
+    for start, run in reversed(list(enumerate(runs))):
+        run.open(gate)
+        assert run.read(result)[0] == start + 1
+    assert sorted(seen) == list(range(8))
+
+
+def test_tensors_outlive_their_step_run_and_pipeline(torch, counting):
+    graph, x = counting
+    hoard = []
+    graph.cuda(x.read(), label="hoard")(hoard.append)
+    kept = graph.keep(x)
+    with graph.compile() as pipeline:
+        tensors = [pipeline.submit(start=start).tensor(kept) for start in range(3)]
+    del pipeline
+    assert [tensor[0].item() for tensor in tensors] == [0, 1, 2]
+    del tensors
+    assert sorted(tensor[0].item() for tensor in hoard) == [0, 1, 2]
+
+
+def test_the_callers_tensor_is_updated_in_place(gpu, torch):
+    graph = gpu.graph()
+    x, y = graph.argument("x", (2, 3)), graph.buffer("y", (2, 3))
+    graph.copy("to Vulkan", x, y)
+    graph.cuda(x.update(), label="double")(lambda x: x.mul_(2))
+    result, pipeline = graph.output(y), graph.compile()
+    mine = torch.zeros(3, 3, device=gpu.device)
+    for value in (1, 2):
+        side = None if gpu.software else torch.cuda.Stream()
+        with torch.cuda.stream(side) if side else torch.no_grad():
+            if side:
+                torch.cuda.synchronize()
+                torch.cuda._sleep(CYCLES)
+            run = pipeline.submit(x=mine.fill_(value)[1:])
+            run.order_stream(side or 0)
+            assert mine[:, 0].tolist() == [value, 2 * value, 2 * value]
+        assert (run.read(result) == value).all()
+    with pytest.raises(crosswire.InvalidError, match="contiguous"):
+        pipeline.submit(x=torch.zeros(3, 2, device=gpu.device).T)
+
+
+@pytest.mark.gpu
+def test_a_dropped_result_is_not_reused_while_its_stream_reads(torch, counting):
+    graph, x = counting
+    kept, pipeline, copies = graph.keep(x), graph.compile(max_runs=2), []
+    with torch.cuda.stream(torch.cuda.Stream()):
+        for start in range(5):
+            tensor = pipeline.submit(start=start).wait().tensor(kept)
+            torch.cuda._sleep(CYCLES)
+            copies.append(tensor.clone())
+            del tensor
+        assert [copy[0].item() for copy in copies] == list(range(5))
+
+
+@pytest.mark.gpu
+def test_another_stream_that_takes_a_steps_array_is_joined_both_ways(torch, counting):
+    graph, x = counting
+    side = torch.cuda.Stream()
+
+    @graph.cuda(x.update(), arrays="dlpack")
+    def elsewhere(x):
+        torch.cuda._sleep(2 * CYCLES)
+        torch.as_tensor(x, device="cuda").add_(1)
+        with torch.cuda.stream(side):
+            tensor = torch.from_dlpack(x)
+            torch.cuda._sleep(CYCLES)
+            tensor.mul_(10)
+
+    result, pipeline = graph.output(x), graph.compile()
+    assert [pipeline.submit(start=start).read(result)[0] for start in (1, 2)] == [20, 30]
+
+
+@pytest.mark.gpu
+def test_a_persistent_tensor_is_ordered_by_after(gpu, torch):
+    stored, graph = gpu.persistent("stored", 4), gpu.graph()
+    result, pipeline = graph.output(graph.use(stored)), graph.compile()
+    for value in (1, 2):
+        torch.cuda._sleep(CYCLES)
+        torch.from_dlpack(stored).fill_(value)
+        assert pipeline.submit(after=torch.cuda.current_stream()).read(result)[0] == value
+
+
+@pytest.mark.parametrize("first", ["torch", "crosswire"])
+def test_either_may_be_imported_first(python, torch, gpu, first):
+    lines = [f"import torch; two = torch.tensor(2.0, device={gpu.device!r})", "gpu = open_gpu()"]
+    script = f"""
+        {"; ".join(lines if first == "torch" else reversed(lines))}
+        graph = gpu.graph()
+        x = graph.buffer("x", 4)
+        graph.fill("fill", x, 3)
+        graph.cuda(x.update(), label="double")(lambda x: x.mul_(two))
+        kept, pipeline = graph.keep(x), graph.compile()
+        result = pipeline.submit().tensor(kept)
+        print(result.sum().item())
+        in_flight = [pipeline.submit() for _ in range(3)]
+    """
+    assert python(script) == "24.0\n"
