@@ -17,6 +17,9 @@ const XZ: &str = "xz --threads=1 --lzma2=preset=1,dict=64MiB,nice=273,depth=2";
 const BUILD: &str =
     "--release --workspace --no-default-features --message-format json-render-diagnostics";
 
+/// What `--only` calls the Python package, with its tests and benchmarks.
+const PYTHON: &str = "python";
+
 /// A cargo target that goes into the bundle.
 struct Program {
     package: String,
@@ -43,7 +46,8 @@ impl Program {
 
     fn belongs(&self) -> bool {
         if !self.is_tests() {
-            return ["bin", "example", "bench"].contains(&&*self.kind) && self.package != "xtask";
+            let apart = ["xtask", "crosswire-py"].contains(&&*self.package);
+            return ["bin", "example", "bench"].contains(&&*self.kind) && !apart;
         }
         let ignores = |line: &str| line.trim_start().starts_with("#[ignore");
         let files = sources(self.source.parent().unwrap_or(&self.source), "rs");
@@ -76,16 +80,15 @@ fn choose(only: &[&str]) -> Result<Vec<Program>> {
         let targets = targets.map(|target| Program::new(package, target));
         programs.extend(targets.filter(Program::belongs));
     }
-    for name in only {
+    for name in only.iter().filter(|name| **name != PYTHON) {
         let places = programs.iter().map(|p| p.place().display().to_string());
         ensure!(
             programs.iter().any(|program| program.is_called(name)),
-            "nothing is called `{name}`: name a file or a folder among {}",
+            "nothing is called `{name}`: name `{PYTHON}`, or a file or a folder among {}",
             places.collect::<Vec<_>>().join(", ")
         );
     }
     programs.retain(|p| only.is_empty() || only.iter().any(|name| p.is_called(name)));
-    ensure!(!programs.is_empty(), "there is nothing to bundle");
     Ok(programs)
 }
 
@@ -117,7 +120,7 @@ fn build(programs: &[Program], tree: &Path) -> Result<()> {
     Ok(())
 }
 
-fn copy(from: &Path, to: &Path) -> Result<()> {
+pub fn copy(from: &Path, to: &Path) -> Result<()> {
     fs::create_dir_all(to.parent().unwrap_or(to))?;
     fs::copy(from, to).with_context(|| format!("cannot copy {}", from.display()))?;
     Ok(())
@@ -134,6 +137,11 @@ pub fn run(only: &[&str]) -> Result<()> {
     build(&programs, &tree)?;
     for script in sources(&root().join("benches"), "py") {
         copy(&script, &tree.join(script.strip_prefix(root())?))?;
+    }
+    if only.is_empty() || only.contains(&PYTHON) {
+        crate::python::bundle(&tree)?;
+    } else {
+        fs::remove_file(tree.join("benches/peers_python.py"))?;
     }
     let run = root().join("crates/xtask/src/run.sh");
     copy(&run, &bundle.join("run.sh"))?;

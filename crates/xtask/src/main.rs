@@ -2,6 +2,7 @@
 
 mod bundle;
 mod demo;
+mod python;
 mod setup;
 mod shell;
 mod test;

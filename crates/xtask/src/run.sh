@@ -60,6 +60,19 @@ run_tests() {
     done
 }
 
+# A process for each file. The filter is of test and file names, and `python` matches them all.
+run_python_tests() {
+    local file name chosen=()
+    [[ -z $filter || ,$filter, == *,python,* ]] || chosen=(-k "${filter//,/ or }")
+    for file in "$work"/crates/crosswire-py/tests/test_*.py; do
+        name=${file##*/}
+        python3 -m pytest --collect-only "$file" "${chosen[@]}" >/dev/null 2>&1
+        [ $? = 5 ] && continue
+        attempt "$out/test.log" "$name" python3 -m pytest -q "$file" --gpu "${chosen[@]}"
+        summary[-1]+=", $(tail -n 1 "$work/$name.log")"
+    done
+}
+
 run_benchmarks() {
     local name script
     # A process for each, so that one which hangs or fails costs only itself.
@@ -88,10 +101,12 @@ unpack "$work" || exit 1
 ratios=$work/benches/ratios
 export PATH=$work/bin:$PATH CARGO_BIN_EXE_crosswire=$work/bin/crosswire
 export CRITERION_HOME=$work/criterion PYTHONUNBUFFERED=1
+export PYTHONPATH=$work/crates/crosswire-py/python${PYTHONPATH:+:$PYTHONPATH}
+export XLA_PYTHON_CLIENT_PREALLOCATE=false
 IFS=, read -ra filters <<<"$filter"
 summary=() failed=0 ran=0
 
-[ "$mode" = bench ] || run_tests
+[ "$mode" = bench ] || { run_tests; run_python_tests; }
 [ "$mode" = test ] || run_benchmarks
 
 if [ "$ran" = 0 ]; then

@@ -16,7 +16,7 @@ use Outcome::{Passed, Skipped};
 
 type Stage = (&'static str, fn() -> Result<Outcome>);
 
-const STAGES: [Stage; 9] = [
+const STAGES: [Stage; 10] = [
     ("fmt", fmt),
     ("python", python),
     ("deny", deny),
@@ -25,6 +25,7 @@ const STAGES: [Stage; 9] = [
     ("docs", docs),
     ("tests", tests),
     ("glsl", glsl),
+    ("pytest", pytest),
     ("gpu", gpu),
 ];
 
@@ -72,6 +73,7 @@ fn fmt() -> Result<Outcome> {
 
 fn python() -> Result<Outcome> {
     let mut files = sources(&root(), "py");
+    files.extend(sources(&root(), "pyi"));
     let mut ruff = command(tool("ruff", "0.16")?);
     ruff.args(["check", "--no-cache"]).args(&files).run()?;
     files.retain(|file| {
@@ -140,12 +142,22 @@ fn tests() -> Result<Outcome> {
 fn glsl() -> Result<Outcome> {
     const TARGET: &str = "--workspace --features crosswire/glsl --test graphs";
     cargo(&format!("clippy {TARGET} -- -D warnings")).run()?;
+    with_cxx()?.run(&mut cargo(&format!("test {TARGET} glsl")))?;
+    Ok(Passed)
+}
+
+/// The software path, for a process with C++ in it: glslang's, or NumPy's.
+fn with_cxx() -> Result<Environment> {
     let mut environment = Environment::default();
     environment.software_vulkan()?;
     environment.validation()?;
     environment.nvrtc()?;
     environment.cxx_runtime()?;
-    environment.run(&mut cargo(&format!("test {TARGET} glsl")))?;
+    Ok(environment)
+}
+
+fn pytest() -> Result<Outcome> {
+    crate::python::test(&tool("python", "3.12")?, with_cxx()?, &[])?;
     Ok(Passed)
 }
 
@@ -154,10 +166,14 @@ fn gpu() -> Result<Outcome> {
     if !cuda::has_gpu() {
         return Ok(Skipped("no NVIDIA GPU"));
     }
-    let mut environment = Environment::default();
-    environment.any_vulkan()?;
-    environment.any_toolkit()?;
+    let environment = || -> Result<_> {
+        let mut environment = Environment::default();
+        environment.any_vulkan()?;
+        environment.any_toolkit()?;
+        Ok(environment)
+    };
     let ignored = "test --workspace --tests --no-fail-fast -- --ignored --test-threads 1";
-    environment.run(&mut cargo(ignored))?;
+    environment()?.run(&mut cargo(ignored))?;
+    crate::python::test(&tool("python", "3.12")?, environment()?, &["--gpu"])?;
     Ok(Passed)
 }

@@ -1,0 +1,73 @@
+//! The Python package: its wheel, its tests, and its part of the GPU bundle.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result};
+
+use crate::bundle::copy;
+use crate::setup::Environment;
+use crate::shell::{Run, cargo, command, empty, entries, root, sources};
+
+const CRATE: &str = "crates/crosswire-py";
+
+/// Builds the wheel, installs it into a new environment outside the checkout, and runs pytest there.
+pub fn test(python: &Path, environment: Environment, options: &[&str]) -> Result<()> {
+    let folder = std::env::temp_dir().join(format!("crosswire-pytest-{}", std::process::id()));
+    empty(&folder)?;
+    let outcome = install(python, &folder).and_then(|bin| {
+        let mut pytest = command(bin.join("pytest"));
+        pytest.current_dir(&folder).env_remove("PYTHONPATH");
+        pytest.env("PYTHONDONTWRITEBYTECODE", "1");
+        environment.run(pytest.arg(root().join(CRATE).join("tests")).args(options))
+    });
+    fs::remove_dir_all(folder)?;
+    outcome
+}
+
+/// Gives the folder of the environment's programs.
+fn install(python: &Path, folder: &Path) -> Result<PathBuf> {
+    let (prefix, wheels) = (folder.join("environment"), folder.join("wheels"));
+    command(python).args(["-m", "venv"]).arg(&prefix).run()?;
+    let bin = prefix.join(if cfg!(windows) { "Scripts" } else { "bin" });
+    let pip = |verb: &str| -> Command {
+        let mut pip = command(bin.join("pip"));
+        pip.args([verb, "--quiet", "--disable-pip-version-check"]);
+        pip
+    };
+    let mut wheel = pip("wheel");
+    wheel.args(["--no-deps", "--config-settings", "build-args=--profile=dev"]);
+    wheel.arg("--wheel-dir").arg(&wheels).arg(root()).run()?;
+    let wheel = entries(&wheels).pop().context("pip built no wheel")?;
+    pip("install").arg("pytest").arg(wheel).run()?;
+    Ok(bin)
+}
+
+/// Puts the package, its tests, its examples and what they read under `tree`, where they are in the
+/// checkout. They are not zipped as a wheel, so that the archive finds what the programs repeat.
+pub fn bundle(tree: &Path) -> Result<()> {
+    let build = "build --release -p crosswire-py --lib --example three_steps";
+    let messages = cargo(&format!("{build} --message-format json-render-diagnostics")).read()?;
+    let messages: Vec<serde_json::Value> =
+        messages.lines().flat_map(serde_json::from_str).collect();
+    let library = format!("{CRATE}/python/crosswire/_native.abi3.so");
+    for (name, place) in [
+        ("crosswire_py", &*library),
+        ("three_steps", "bin/three_steps"),
+    ] {
+        let built = (messages.iter())
+            .filter(|message| message["target"]["name"] == name)
+            .find_map(|message| message["filenames"][0].as_str())
+            .with_context(|| format!("cargo did not build `{name}`"))?;
+        copy(built.as_ref(), &tree.join(place))?;
+    }
+    for folder in [CRATE, "examples/src/bin/hello"] {
+        for extension in ["py", "ini", "wgsl", "cu"] {
+            for file in sources(&root().join(folder), extension) {
+                copy(&file, &tree.join(file.strip_prefix(root())?))?;
+            }
+        }
+    }
+    Ok(())
+}
