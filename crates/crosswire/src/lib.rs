@@ -65,3 +65,16 @@ pub use view::{
     Context, Cuda, CudaArgs, CudaImage, CudaView, CudaViewMut, HostImage, HostImageMut, Vulkan,
     VulkanImage, VulkanView,
 };
+
+/// The manual's examples run as doctests.
+#[cfg(doctest)]
+mod manual {
+    #[doc = include_str!("../../../README.md")]
+    struct Readme;
+    #[doc = include_str!("../../../docs/guide.md")]
+    struct Guide;
+    #[doc = include_str!("../../../docs/images.md")]
+    struct Images;
+    #[doc = include_str!("../../../docs/embedding.md")]
+    struct Embedding;
+}
