@@ -112,8 +112,8 @@ pub(super) fn issue_step(
             called.and(joined)
         }
         _ => match prepare(step, run, Side::Cuda, params)? {
-            // SAFETY: the arguments were checked, and `Graph::launch` asks the rest of its caller.
             Some((kernel, launch)) => {
+                // SAFETY: the arguments were checked, and `Graph::launch` asks the rest of its caller.
                 unsafe { cuda.stream.launch(kernel.function(), &launch, params) }.lift()
             }
             None => Ok(()),

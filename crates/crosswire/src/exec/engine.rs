@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use crosswire_scheduler::{Issuer, Lane, PipelineId, RunId, SharedKey};
 use parking_lot::{Condvar, Mutex, MutexGuard};
@@ -22,6 +23,8 @@ pub(crate) struct Engine {
     /// By lane.
     pub(super) issuers: [Bell; 4],
     pub(super) watchers: [Bell; 4],
+    /// How long a lane's thread, or a caller who waits, polls before it sleeps.
+    pub(super) spin: Duration,
     pub backend: Backend,
 }
 

@@ -1,7 +1,6 @@
 //! The loop of a thread that issues one GPU lane's work.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use crossbeam::sync::Parker;
 use crosswire_scheduler::{Issued, Lane, Part, RunId, Ticket};
@@ -14,12 +13,6 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::gpu::Backend;
 use crate::graph::steps::StepDecl;
 use crate::trace::{Recording, Span};
-
-/// How long a lane's thread looks for more work before it sleeps: a little over the two context
-/// switches of a round trip, so that back-to-back runs never pay for waking it.
-const SPIN: Duration = Duration::from_micros(500);
-/// With fewer cores, spinning would take time from the threads that make the work.
-const CORES_TO_SPIN: usize = 6;
 
 /// What issuing one ticket takes.
 pub(super) struct Job<'a> {
@@ -53,12 +46,6 @@ impl<'a> Job<'a> {
 
 pub(super) fn issue(engine: &Arc<Engine>, lane: Lane, parker: &Parker) {
     let backend = &engine.backend;
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let spin = if cores >= CORES_TO_SPIN && !backend.is_software() {
-        SPIN
-    } else {
-        Duration::ZERO
-    };
     let _current = backend
         .cuda
         .as_ref()
@@ -71,7 +58,7 @@ pub(super) fn issue(engine: &Arc<Engine>, lane: Lane, parker: &Parker) {
                 return;
             }
             drop(state);
-            engine.issuers[lane.index()].wait(parker, spin);
+            engine.issuers[lane.index()].wait(parker, engine.spin);
             continue;
         };
         let compiled = state.pipelines[&ticket.pipeline()].compiled.clone();

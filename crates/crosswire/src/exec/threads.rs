@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::thread::JoinHandle;
+use std::time::Duration;
 
 use crossbeam::sync::Parker;
 use crosswire_scheduler::Lane;
@@ -14,6 +15,12 @@ use super::wait::deadline;
 use super::{ON_EXECUTOR, lane, on_executor, watcher};
 use crate::error::{Error, ErrorKind, Result};
 use crate::gpu::Backend;
+
+/// A little over the two context switches of a round trip, so that back-to-back runs never pay
+/// the 50 to 100 µs that waking a thread takes.
+const SPIN: Duration = Duration::from_micros(500);
+/// With fewer cores, spinning would take time from the threads that make the work.
+const CORES_TO_SPIN: usize = 6;
 
 /// The threads of one `Gpu`, which end when this is dropped and their work is done.
 pub(crate) struct Threads {
@@ -39,7 +46,10 @@ pub(super) fn spawn(name: String, body: impl FnOnce() + Send + 'static) -> Resul
 impl Threads {
     pub fn start(backend: Backend) -> Result<Self> {
         let [issuers, watchers]: [[Parker; 4]; 2] = Default::default();
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let spins = cores >= CORES_TO_SPIN && !backend.is_software();
         let engine = Arc::new(Engine {
+            spin: if spins { SPIN } else { Duration::ZERO },
             state: Mutex::new(State::new(Pool::new())),
             changed: Condvar::new(),
             issuers: issuers.each_ref().map(Bell::new),

@@ -11,6 +11,7 @@ use super::watcher::HEALTH_INTERVAL;
 use super::{on_executor, refuse_inside_step};
 use crate::compile::Outline;
 use crate::error::{Error, ErrorKind, Result};
+use crate::gpu::Line;
 
 /// What a caller waits for.
 #[derive(Clone, Copy)]
@@ -70,6 +71,7 @@ impl Engine {
     ) -> Result<SmallVec<[Issued; 4]>> {
         refuse_inside_step()?;
         let deadline = deadline(timeout);
+        let spin_until = Instant::now() + self.spin.min(timeout);
         let mut state = self.state.lock();
         loop {
             let left = deadline.saturating_duration_since(Instant::now());
@@ -80,9 +82,10 @@ impl Engine {
                 // Waiting on the semaphore here saves being woken by its watcher.
                 RunStatus::Issued(signals) if !signals.is_empty() && state.lost.is_none() => {
                     drop(state);
-                    let came = signals
-                        .iter()
-                        .all(|&signal| self.follow(signal, left.min(HEALTH_INTERVAL)));
+                    let came = signals.iter().all(|&signal| {
+                        self.spin_for(signal, spin_until);
+                        self.follow(signal, left.min(HEALTH_INTERVAL))
+                    });
                     state = self.state.lock();
                     if came {
                         continue;
@@ -109,6 +112,14 @@ impl Engine {
         }
         drop(state);
         self.backend.check_validation().map(|()| SmallVec::new())
+    }
+
+    /// Polls a timeline until it has reached a signal, or until `end`.
+    fn spin_for(&self, signal: Issued, end: Instant) {
+        let timeline = self.backend.timeline(Line::Lane(signal.lane()));
+        while Instant::now() < end && timeline.value().is_ok_and(|value| value < signal.value()) {
+            (0..32).for_each(|_| std::hint::spin_loop());
+        }
     }
 
     /// Whether a run has finished or failed.

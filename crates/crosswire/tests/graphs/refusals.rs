@@ -192,8 +192,8 @@ fn cuda_steps_need_twins_that_fit() -> Result<()> {
     ];
     for (kernel, size, message) in cases {
         let kernel = gpu.kernel(kernel)?;
-        // SAFETY: the graph is refused.
         refuses(&gpu, &["step \"k\"", message], |graph, x| {
+            // SAFETY: the graph is refused.
             unsafe { graph.launch("k", &kernel, size, (x.update(), 0u32, 0u32)) }.id()
         });
     }
