@@ -8,6 +8,13 @@ import pytest
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
 
+@pytest.mark.usefixtures("torch")
+def test_the_manuals_program(python):
+    manual = (EXAMPLES.parents[2] / "docs/python.md").read_text()
+    program = manual.split("```python\n")[1].split("```")[0]
+    assert python(program.replace("crosswire.Gpu()", "open_gpu()")).count("[") == 17 + 100
+
+
 def test_hello(python):
     assert "[0.  0.5 2.  4.5 8. ]" in python(EXAMPLES / "hello.py")
 

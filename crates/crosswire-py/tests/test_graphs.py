@@ -82,7 +82,8 @@ def test_seven_layers_pass_through_three_slots_run_after_run(gpu):
     assert [np.array_equal(run.view(result), layers) for run in runs] == [True] * 5
 
 
-def test_a_draw_tests_depth_and_a_function_sees_its_texels(gpu, programs):
+@pytest.mark.parametrize("indirect", [False, True])
+def test_a_draw_tests_depth_and_a_function_sees_its_texels(gpu, programs, indirect):
     graph = gpu.graph()
     left_half = np.float32([[-1, -1], [0, -1], [0, 1], [-1, 1]])
     colors = np.float32([[0, 1, 0, 0.25], [1, 0, 0, 0.5]])
@@ -94,7 +95,7 @@ def test_a_draw_tests_depth_and_a_function_sees_its_texels(gpu, programs):
     graph.draw(
         "halves",
         gpu.program(programs / "flat.wgsl"),
-        6,
+        graph.use(gpu.persistent_from("command", np.uint32([6, 2, 0, 0, 0]))) if indirect else 6,
         color=color,
         depth=depth,
         clear=(0, 0, 1, 1),

@@ -31,6 +31,8 @@ def test_a_tensor_has_the_buffers_address(gpu, torch):
 
     graph.compile().submit().wait()
     assert torch.from_dlpack(stored).sum() == 32 and (stored.read() == 0x3F80).all()
+    stored.write(stored.read())
+    assert torch.from_dlpack(stored).sum() == 32
     stored.write(torch.full((4, 8), 2, dtype=torch.bfloat16))
     assert torch.from_dlpack(stored).sum() == 64
 

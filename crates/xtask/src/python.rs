@@ -11,6 +11,8 @@ use crate::setup::Environment;
 use crate::shell::{Run, cargo, command, empty, entries, root, sources};
 
 const CRATE: &str = "crates/crosswire-py";
+/// A test runs its program.
+const MANUAL: &str = "docs/python.md";
 
 /// Builds the wheel, installs it into a new environment outside the checkout, and runs pytest there.
 pub fn test(python: &Path, environment: Environment, options: &[&str]) -> Result<()> {
@@ -62,6 +64,7 @@ pub fn bundle(tree: &Path) -> Result<()> {
             .with_context(|| format!("cargo did not build `{name}`"))?;
         copy(built.as_ref(), &tree.join(place))?;
     }
+    copy(&root().join(MANUAL), &tree.join(MANUAL))?;
     for folder in [CRATE, "examples/src/bin/hello"] {
         for extension in ["py", "ini", "wgsl", "cu"] {
             for file in sources(&root().join(folder), extension) {

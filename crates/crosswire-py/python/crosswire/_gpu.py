@@ -152,19 +152,10 @@ class Gpu:
         return persistent
 
     def persistent_image(
-        self,
-        label: str,
-        width: int,
-        height: int,
-        format: str = "rgba8unorm",
-        *,
-        layers: int | None = None,
-        depth: int | None = None,
-        levels: int = 1,
+        self, label: str, width: int, height: int, format: str = "rgba8unorm", **more: int
     ) -> PersistentImage:
-        """Allocates a zeroed image that keeps its contents."""
-        kind = ImageKind.of(width, height, format, layers, depth, levels)
-        return PersistentImage(self._native, label, kind)
+        """Allocates a zeroed image that keeps its contents. It takes what `Graph.image` takes."""
+        return PersistentImage(self._native, label, ImageKind.of(width, height, format, **more))
 
     def pinned(self, data: Any) -> Pinned:
         """Copies a NumPy array or a PyTorch tensor to pinned host memory."""

@@ -149,7 +149,12 @@ class ImageKind:
 
     @staticmethod
     def of(
-        width: int, height: int, format: str, layers: int | None, depth: int | None, levels: int
+        width: int,
+        height: int,
+        format: str,
+        layers: int | None = None,
+        depth: int | None = None,
+        levels: int = 1,
     ) -> "ImageKind":
         """Checks the description as the user gave it."""
         for side in (width, height, layers or 0, depth or 0, levels):

@@ -120,7 +120,7 @@ def on_host(data: Any) -> tuple[NDArray[Any], Layout]:
 def fitting(data: Any, layout: Layout, what: str) -> NDArray[Any]:
     """`data` on the host with this layout. Floats may be rounded, but no integer changes."""
     array, given = on_host(data)
-    if given.shape == layout.shape and given.dtype == layout.dtype:
+    if given.shape == layout.shape and given.dtype in (layout.dtype, NUMPY[layout.dtype].name):
         return array
     if given.shape == layout.shape and "bfloat16" not in (given.dtype, layout.dtype):
         if layout.dtype.startswith("float"):
