@@ -217,6 +217,12 @@ impl Job {
                     )
                 };
                 let entries: Entries = paths.iter().zip(&mut decoded).map(entry).collect();
+                if photos.is_empty() {
+                    for (name, read) in entries {
+                        read.unwrap_or_else(|error| report.failed(&name, &error));
+                    }
+                    continue;
+                }
                 runs.push_back((self.pipeline.submit(input.set(photos))?, entries));
                 if runs.len() > IN_FLIGHT
                     && let Some((run, entries)) = runs.pop_front()
