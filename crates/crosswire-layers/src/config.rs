@@ -13,7 +13,8 @@ use crate::{Error, Result};
 const MAX_FILE_BYTES: u64 = 64 << 20;
 const MAX_QUOTED_CHARS: usize = 80;
 
-/// A JSON object from a model's folder, such as `config.json`. A `null` counts as absent.
+/// A JSON object from a model's folder, such as `config.json`. A `null` counts as absent,
+/// and `3.0` as a whole number.
 #[derive(Clone, Debug)]
 pub struct Config {
     path: PathBuf,
@@ -63,7 +64,7 @@ impl Config {
     /// The value of `key`, if it has one.
     pub fn get<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
         let value = self.values.get(key).filter(|value| !value.is_null());
-        let parsed = value.map(T::deserialize).transpose();
+        let parsed = value.map(|value| T::deserialize(whole(value))).transpose();
         parsed.map_err(|e| self.error(key, format!("is malformed: {}", shortened(e))))
     }
 
@@ -116,6 +117,15 @@ impl Config {
             key: format!("{}{key}", self.prefix),
             problem: problem.to_string(),
         }
+    }
+}
+
+/// The value with its whole numbers as integers, which readers of floats take too.
+fn whole(value: &Value) -> Value {
+    match (value, value.as_f64()) {
+        (Value::Array(values), _) => values.iter().map(whole).collect(),
+        (_, Some(number)) if number == f64::from(number as i32) => (number as i32).into(),
+        _ => value.clone(),
     }
 }
 

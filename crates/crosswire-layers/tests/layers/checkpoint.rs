@@ -151,10 +151,11 @@ fn config_errors_name_the_file_and_the_key() {
     assert!(Config::open_optional(&path).unwrap().is_none());
     fs::write(
         &path,
-        "\u{feff}{\"none\": null, \"outer\": {\"n\": \"7\"}, \"zero\": 0}",
+        "\u{feff}{\"none\": null, \"outer\": {\"n\": \"7\"}, \"zero\": 0, \"pair\": [2.0, 3]}",
     )
     .unwrap();
     let config = Config::open(&path).unwrap();
+    assert_eq!(config.require::<[u32; 2]>("pair").unwrap(), [2, 3]);
     assert_eq!(config.get_or("none", 3).unwrap(), 3);
     assert_refused(
         config.require::<u32>("none"),
