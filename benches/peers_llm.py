@@ -47,6 +47,10 @@ def on_gpu() -> Any:
 
 def decode(model: Any, context: int, count: int) -> tuple[float, list[int]]:
     """The median microseconds of a greedy token, with no `generate` around it, and the tokens."""
+    import torch
+
+    # cuDNN's attention plans afresh for each new length, which costs several times the token.
+    torch.backends.cuda.enable_cudnn_sdp(False)
     ids, cache, times, tokens = prompt(context), None, [], []
     for _ in range(2 + count):
         start = time.perf_counter()
@@ -118,12 +122,19 @@ def resident() -> Entry:
 
 
 def prefill() -> Entry:
-    ids, times = prompt(2048), []
-    for _ in range(15):
-        start = time.perf_counter()
-        on_gpu()(ids, use_cache=True, logits_to_keep=1).logits.argmax().item()
-        times.append(time.perf_counter() - start)
-    return {"baseline": statistics.median(times[3:]) * 1e6}
+    """With cuDNN's attention or without, whichever is faster."""
+    import torch
+
+    ids, medians = prompt(2048), []
+    for cudnn in (True, False):
+        torch.backends.cuda.enable_cudnn_sdp(cudnn)
+        times = []
+        for _ in range(15):
+            start = time.perf_counter()
+            on_gpu()(ids, use_cache=True, logits_to_keep=1).logits.argmax().item()
+            times.append(time.perf_counter() - start)
+        medians.append(statistics.median(times[3:]))
+    return {"baseline": min(medians) * 1e6}
 
 
 def logits() -> Entry:
