@@ -93,7 +93,7 @@ impl Tally {
         ]
         .map(HumanBytes);
         eprintln!(
-            "peak memory: GPU {device} ({weights} for weights, {rest} for the cache and activations), pinned {pinned}"
+            "peak memory: GPU {device} ({weights} for weights, {rest} for the cache, activations and padding), pinned {pinned}"
         );
     }
 }

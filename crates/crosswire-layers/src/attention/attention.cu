@@ -23,10 +23,10 @@ __device__ __forceinline__ Visible visible(const Problem& p, const Span& span, i
 }
 
 // A block takes 64 * TILES rows of one sequence and one key head, where a row is a query and one of the heads that
-// share those keys. Its grid is (row blocks * splits, key heads, sequences). With `partial` it writes, for each
+// share those keys. Its grid is (row blocks * splits * key heads, sequences). With `partial` it writes, for each
 // split, the result over that split's keys and the log2 of their total weight; `merge` joins them.
 template <class T, int SIZE, int TILES>
-__global__ void __launch_bounds__(ATTENTION_THREADS, SIZE * TILES <= 64 ? 4 : 2)
+__global__ void __launch_bounds__(ATTENTION_THREADS, SIZE * TILES <= 64 ? 3 : 2)
 attend(const T* q, const T* k, const T* v, const Span* spans, T* out, float* partial, Problem p) {
     constexpr int STEPS = (SIZE + 15) / 16;  // a head, padded with zeros, in steps of one product
     constexpr int CHUNKS = 2 * STEPS;        // and in copies of 16 bytes
@@ -37,11 +37,12 @@ attend(const T* q, const T* k, const T* v, const Span* spans, T* out, float* par
 
     await_previous_kernel();
     const int lane = threadIdx.x % 32, warp = threadIdx.x / 32;
-    const int group = p.group, split = blockIdx.x % p.splits;
-    const Span span = spans ? spans[blockIdx.z] : Span{blockIdx.z * p.queries, p.queries, blockIdx.z * p.keys, p.keys};
+    // The last rows of every head come first: under a causal mask they have the most to do.
+    const unsigned key_heads = p.heads / p.group, order = (gridDim.x - 1 - blockIdx.x) / key_heads;
+    const int group = p.group, key_head = blockIdx.x % key_heads, split = order % p.splits;
+    const Span span = spans ? spans[blockIdx.y] : Span{blockIdx.y * p.queries, p.queries, blockIdx.y * p.keys, p.keys};
     const int rows = span.queries * group;
-    // Last rows first: under a causal mask they have the most to do.
-    const int first_row = (gridDim.x - 1 - blockIdx.x) / p.splits * ROWS;
+    const int first_row = order / p.splits * ROWS;
     if (first_row >= rows) return;
 
     const Visible top = visible(p, span, first_row / group);
@@ -50,8 +51,8 @@ attend(const T* q, const T* k, const T* v, const Span* spans, T* out, float* par
     const int share = (tiles + p.splits - 1) / p.splits * KEY_TILE;
     const int begin = top.first + split * share, end = min(begin + share, bottom.end);
 
-    k += (size_t)span.key_start * p.k_stride + blockIdx.y * SIZE;
-    v += (size_t)span.key_start * p.v_stride + blockIdx.y * SIZE;
+    k += (size_t)span.key_start * p.k_stride + key_head * SIZE;
+    v += (size_t)span.key_start * p.v_stride + key_head * SIZE;
     auto fetch = [&](int start, uint4* stage) {
 #pragma unroll
         for (int n = 0; n < STEPS; n++) {
@@ -69,7 +70,7 @@ attend(const T* q, const T* k, const T* v, const Span* spans, T* out, float* par
         const int i = n * ATTENTION_THREADS + threadIdx.x, row = first_row + i / CHUNKS, chunk = i % CHUNKS;
         const bool present = row < rows && chunk * 8 < SIZE;
         const size_t at = (size_t)(span.query_start + row / group) * p.q_stride
-                          + (blockIdx.y * group + row % group) * SIZE + chunk * 8;
+                          + (key_head * group + row % group) * SIZE + chunk * 8;
         copy_async(dynamic_shared + STAGE + i / CHUNKS * PITCH + chunk, present ? q + at : q, present);
     }
     fetch(begin, dynamic_shared);
@@ -175,7 +176,7 @@ attend(const T* q, const T* k, const T* v, const Span* spans, T* out, float* par
         const int m = i / 2, half = i % 2, row = first_row + warp_row + m * 16 + half * 8 + lane / 4;
         const float sum = sum_lanes<4>(total[m][half]), inverse = sum == 0.f ? 0.f : 1.f / sum;
         if (row >= rows) continue;
-        const size_t head = (size_t)(span.query_start + row / group) * p.heads + blockIdx.y * group + row % group;
+        const size_t head = (size_t)(span.query_start + row / group) * p.heads + key_head * group + row % group;
         const size_t part = (head * p.splits + split) * (SIZE + 2);
         if (partial && lane % 4 == 0) partial[part + SIZE] = peak[m][half] * p.scale + log2f(sum);
 #pragma unroll

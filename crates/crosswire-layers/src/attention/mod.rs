@@ -307,8 +307,7 @@ impl<T: Float> Attention<T> {
             ByValue(problem),
         );
         let grid = (
-            rows.div_ceil(TILE * tiles) * splits,
-            key_heads,
+            rows.div_ceil(TILE * tiles) * splits * key_heads,
             batch.sequences,
         );
         // Two stages of keys and values, in rows that are padded by 16 bytes.

@@ -8,16 +8,14 @@ struct Projection {
 
 constexpr int PROJECT_WARPS = 8;
 constexpr int SWEEP = PROJECT_WARPS * 32;  // inputs that a block covers with one load a lane
-#ifndef AHEAD
-#define AHEAD 8  // sweeps whose weights are in flight
-#endif
 
 __device__ __forceinline__ float swiglu(float gate, float up) { return gate / (1.f + __expf(-gate)) * up; }
 
 // A block multiplies 16 rows of weights, and its warps share the inputs. A dot product may take its terms in any
 // order, so each lane feeds the tensor cores eight neighbouring weights and the eight activations that match them.
-// With NORM the activations are f32 and pass through RMSNorm first. Thread 16r + o gets output o of row r.
-template <class T, bool NORM>
+// With NORM the activations are f32 and pass through RMSNorm first. The weights of AHEAD sweeps are in flight.
+// Thread 16r + o gets output o of row r.
+template <class T, bool NORM, int AHEAD>
 __device__ __forceinline__ float multiply(const T* weights, const void* x, const T* gain, const T* bias,
                                           const Projection& p) {
     __shared__ float squares[PROJECT_WARPS][8], sums[PROJECT_WARPS][8][16];
@@ -103,16 +101,17 @@ __device__ __forceinline__ float multiply(const T* weights, const void* x, const
 template <class T>
 __global__ void __launch_bounds__(SWEEP, 2)
 project_normed(const T* weights, const float* x, const T* gain, const T* bias, float* out, Projection p) {
-    const float sum = multiply<T, true>(weights, x, gain, bias, p);
+    const float sum = multiply<T, true, 8>(weights, x, gain, bias, p);
     const unsigned row = threadIdx.x / 16, output = blockIdx.x * 16 + threadIdx.x % 16;
     if (row < p.rows && output < p.outputs) out[(size_t)row * p.stride + output] = sum;
 }
 
-// The same, where rows of the gate and of the up projection alternate, followed by SwiGLU.
+// The same, where rows of the gate and of the up projection alternate, followed by SwiGLU. This matrix has rows
+// for several waves of blocks, so more blocks at a time hide the norm better than more loads in each.
 template <class T>
-__global__ void __launch_bounds__(SWEEP, 2)
+__global__ void __launch_bounds__(SWEEP, 3)
 project_gated(const T* weights, const float* x, const T* gain, const T* bias, T* out, Projection p) {
-    const float gate = multiply<T, true>(weights, x, gain, bias, p), up = __shfl_xor_sync(WHOLE_WARP, gate, 1);
+    const float gate = multiply<T, true, 4>(weights, x, gain, bias, p), up = __shfl_xor_sync(WHOLE_WARP, gate, 1);
     const unsigned row = threadIdx.x / 16, output = blockIdx.x * 16 + threadIdx.x % 16;
     if (row < p.rows && output < p.outputs && output % 2 == 0)
         out[(size_t)row * p.stride + output / 2] = narrow<T>(swiglu(gate, up));
@@ -122,7 +121,7 @@ project_gated(const T* weights, const float* x, const T* gain, const T* bias, T*
 template <class T>
 __global__ void __launch_bounds__(SWEEP, 2)
 project_residual(const T* weights, const T* x, const T* bias, float* out, Projection p) {
-    const float sum = multiply<T, false>(weights, x, (const T*)nullptr, bias, p);
+    const float sum = multiply<T, false, 8>(weights, x, (const T*)nullptr, bias, p);
     const unsigned row = threadIdx.x / 16, output = blockIdx.x * 16 + threadIdx.x % 16;
     if (row < p.rows && output < p.outputs) out[(size_t)row * p.stride + output] += sum;
 }
