@@ -235,3 +235,9 @@ impl Latch {
         }
     }
 }
+
+/// How many files this process has open.
+#[cfg(target_os = "linux")]
+pub fn descriptors() -> usize {
+    std::fs::read_dir("/proc/self/fd").unwrap().count()
+}

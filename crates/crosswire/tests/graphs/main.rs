@@ -15,4 +15,6 @@ mod planning;
 mod random;
 mod refusals;
 mod running;
+#[cfg(target_os = "linux")]
+mod soak;
 mod trace;

@@ -38,8 +38,10 @@ fn pinned_memory_thaws_only_when_unshared(gpu: &Gpu) -> Result<()> {
 fn importing_and_dropping_leaks_and_closes_nothing() -> Result<()> {
     use std::io::Read;
 
+    use crate::common::descriptors;
+
     let gpu = Gpu::open()?;
-    let descriptors = || std::fs::read_dir("/proc/self/fd").unwrap().count();
+
     let round = || {
         let buffer = gpu.persistent::<u8>("imported", 64 << 20)?;
         // This gets the number of the descriptor that the import used.
