@@ -166,7 +166,11 @@ def write_large_model(folder: Path) -> None:
     from transformers import LlamaConfig, LlamaForCausalLM
 
     config = LlamaConfig(
-        vocab_size=128_256, intermediate_size=14_336, num_key_value_heads=8
+        vocab_size=128_256,
+        intermediate_size=14_336,
+        num_key_value_heads=8,
+        max_position_embeddings=8192,
+        eos_token_id=None,
     )
     config.save_pretrained(folder)
     with torch.device("meta"):
@@ -208,13 +212,15 @@ def large_model() -> Entry:
         write_large_model(Path(folder))
         ids = ",".join(map(str, prompt(2048)[0].tolist()))
         before = peak = used()
-        arguments = ["--ids", ids, "--max-tokens", "12", "--vram", "4GiB", "--json"]
-        with subprocess.Popen(["crosswire", "generate", folder, *arguments]) as process:
+        command = ["crosswire", "generate", folder, "--ids", ids, "--json"]
+        command += ["--max-tokens", "24", "--vram", "4GiB"]
+        with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
             while process.poll() is None:
                 peak = max(peak, used())
                 time.sleep(0.005)
-        if process.returncode != 0:
-            raise SystemExit("crosswire generate failed")
+            output = process.communicate()[0]
+        if process.returncode != 0 or len(json.loads(output)["ids"]) != 24:
+            raise SystemExit(f"crosswire generate gave {output!r}")
     return {"ours": (peak - before) / MIB, "baseline": 5.5 * 1024, "unit": "MiB"}
 
 
