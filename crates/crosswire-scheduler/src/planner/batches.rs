@@ -31,7 +31,8 @@ pub(super) struct Layout {
 }
 
 pub(super) fn form(graph: &Graph, hazards: &Hazards, placement: &Placement) -> Layout {
-    let mut stages = stages(hazards, placement, &cuts(graph, hazards, placement));
+    let kinds = stage_kinds(hazards, placement);
+    let mut stages = stages(&kinds, placement, &cuts(graph, hazards, placement, &kinds));
     let classes = full_classes(graph, hazards, placement);
     let mut layout = Layout {
         members: Lists::new(),
@@ -75,58 +76,79 @@ pub(super) fn form(graph: &Graph, hazards: &Hazards, placement: &Placement) -> L
     layout
 }
 
-/// The steps after which a stage ends, so that the transfer or host step that waits for one, in
-/// this run or the next, does not also wait for the work behind it.
-fn cuts(graph: &Graph, hazards: &Hazards, placement: &Placement) -> Vec<bool> {
-    let mut cuts = vec![false; graph.steps.len()];
-    let mut refilled = vec![false; graph.resources.len()];
-    for (index, step) in graph.steps.iter().enumerate() {
-        if placement.lanes[index].computes() {
-            continue;
-        }
-        for earlier in &hazards.dependencies[index] {
-            cuts[earlier.index()] = true;
-        }
-        for access in step.accesses.iter().filter(|access| access.mode.writes()) {
-            refilled[access.resource.index()] = true;
-        }
-    }
-    for exit in hazards
-        .exits
-        .iter()
-        .filter(|exit| refilled[exit.resource.index()])
-    {
-        cuts[exit.step.index()] = true;
-    }
-    cuts
-}
+/// A phase, and a class over transfers and host steps. Only steps of one kind can share a stage.
+type StageKind = (u32, Class);
 
-/// The steps of each stage in program order, with the stages in a topological order.
-fn stages(hazards: &Hazards, placement: &Placement, cuts: &[bool]) -> Lists<StepId> {
+fn stage_kinds(hazards: &Hazards, placement: &Placement) -> Vec<StageKind> {
     let mut sets = Classes::new();
-    let mut classes: Vec<Class> = Vec::with_capacity(cuts.len());
+    let mut kinds: Vec<StageKind> = Vec::with_capacity(placement.lanes.len());
     let mut parts = Vec::new();
-    let mut open = FxHashMap::<(u32, Class), u32>::default();
-    // Phase and class never fall along a dependency. Where both stay level the last step decides,
-    // since a stage is cut at any step that a gate follows.
-    let mut keys: Vec<(u32, Class, u32)> = Vec::new();
-    let mut stage_of = Vec::with_capacity(cuts.len());
-    for (step, &cut) in cuts.iter().enumerate() {
+    for (step, lane) in placement.lanes.iter().enumerate() {
         parts.clear();
         parts.extend(
             hazards.dependencies[step]
                 .iter()
-                .map(|earlier| classes[earlier.index()]),
+                .map(|earlier| kinds[earlier.index()].1),
         );
-        let computes = placement.lanes[step].computes();
-        let class = if computes || placement.kinds[step] == Kind::Gate {
+        let class = if lane.computes() || placement.kinds[step] == Kind::Gate {
             sets.union(&mut parts)
         } else {
             sets.extend(&mut parts)
         };
-        classes.push(class);
+        kinds.push((placement.phases[step], class));
+    }
+    kinds
+}
 
-        let phase = placement.phases[step];
+/// The steps after which a stage ends, so that the transfer or host step that waits for one, in
+/// this run or the next, does not also wait for the work behind it.
+///
+/// Of the steps that one waiter needs from a stage, only the last ends it: a layer's kernels all
+/// read its slot, and should still go out together.
+fn cuts(graph: &Graph, hazards: &Hazards, placement: &Placement, kinds: &[StageKind]) -> Vec<bool> {
+    let mut cuts = vec![false; graph.steps.len()];
+    // Each entry is a waiter, and the kind and index of a step that it waits for.
+    let mut cut_after_last = |needed: &mut Vec<(usize, StageKind, usize)>| {
+        needed.sort_unstable();
+        for same in needed.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1)) {
+            cuts[same[same.len() - 1].2] = true;
+        }
+        needed.clear();
+    };
+    let entry = |waiter, step: StepId| (waiter, kinds[step.index()], step.index());
+    let (mut needed, mut refilled) = (Vec::new(), vec![false; graph.resources.len()]);
+    for (index, step) in graph.steps.iter().enumerate() {
+        if placement.lanes[index].computes() {
+            continue;
+        }
+        needed.extend(
+            hazards.dependencies[index]
+                .iter()
+                .map(|&earlier| entry(index, earlier)),
+        );
+        cut_after_last(&mut needed);
+        for access in step.accesses.iter().filter(|access| access.mode.writes()) {
+            refilled[access.resource.index()] = true;
+        }
+    }
+    let exits = hazards
+        .exits
+        .iter()
+        .filter(|exit| refilled[exit.resource.index()]);
+    needed.extend(exits.map(|exit| entry(exit.resource.index(), exit.step)));
+    cut_after_last(&mut needed);
+    cuts
+}
+
+/// The steps of each stage in program order, with the stages in a topological order.
+fn stages(kinds: &[StageKind], placement: &Placement, cuts: &[bool]) -> Lists<StepId> {
+    let mut open = FxHashMap::<StageKind, u32>::default();
+    // Phase and class never fall along a dependency. Where both stay level the last step decides,
+    // since a stage is cut at the last of its steps that a gate follows.
+    let mut keys: Vec<(u32, Class, u32)> = Vec::new();
+    let mut stage_of = Vec::with_capacity(cuts.len());
+    for (step, (&cut, &(phase, class))) in cuts.iter().zip(kinds).enumerate() {
+        let computes = placement.lanes[step].computes();
         let new = keys.len() as u32;
         let stage = match (computes, cut) {
             (false, _) => new,

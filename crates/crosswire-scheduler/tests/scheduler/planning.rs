@@ -194,6 +194,26 @@ fn a_long_stream_alternates_between_the_transfer_queues() {
     assert_eq!(lanes, ["transfer A", "transfer B"].repeat(3));
 }
 
+// load0 -> a0 b0 -> load1 -> a1 b1, where each a and b reads the one slot
+#[test]
+fn the_readers_of_a_slot_share_a_stage() {
+    let mut graph = Graph::default();
+    let slot = graph.resource("slot", Lifetime::Ring, Space::Device);
+    for layer in 0..2 {
+        let x = graph.buffer("x");
+        graph.step(&format!("load{layer}"), Upload, [write(slot)]);
+        graph.step(&format!("a{layer}"), Cuda, [read(slot), write(x)]);
+        graph.step(&format!("b{layer}"), Cuda, [read(slot), update(x)]);
+    }
+    let expected = [
+        "transfer A: load0",
+        "CUDA: a0 b0 <0",
+        "transfer A: load1 <1",
+        "CUDA: a1 b1 <2",
+    ];
+    assert_eq!(shape(&graph.planned()), expected);
+}
+
 // load -> unpack -> long, where the next run's load waits for unpack alone
 #[test]
 fn a_stage_ends_where_an_upload_can_start() {
