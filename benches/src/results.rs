@@ -30,7 +30,12 @@ impl Bar {
             Self::Saves(amount) => (format!("{amount} less"), ours + amount <= baseline),
             Self::None => return String::new(),
         };
-        format!("{bar}: {}", if met { "met" } else { "MISSED" })
+        let verdict = match met {
+            true => "met",
+            false if baseline.is_nan() => "no baseline yet",
+            false => "MISSED",
+        };
+        format!("{bar}: {verdict}")
     }
 }
 
