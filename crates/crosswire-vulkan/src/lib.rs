@@ -31,6 +31,7 @@ mod reflect;
 mod requirements;
 mod sampler;
 mod source;
+mod spirv;
 mod timeline;
 mod timestamps;
 

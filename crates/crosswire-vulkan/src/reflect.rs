@@ -6,7 +6,8 @@ use vulkano::shader::{DescriptorBindingRequirements, EntryPointInfo};
 
 use crate::error::Result;
 use crate::interface::{Binding, BindingKind, Constant, Interface, Number};
-use crate::source::{GROUP, compile_error};
+use crate::source::compile_error;
+use crate::spirv::GROUP;
 
 pub(crate) fn interface(spirv: &Spirv, function: Id, info: &EntryPointInfo) -> Result<Interface> {
     let mut bindings = (info.descriptor_binding_requirements.iter())

@@ -10,13 +10,7 @@ use crate::device::Device;
 use crate::error::{Error, ErrorKind, Result, While};
 use crate::interface::Interface;
 use crate::reflect;
-
-/// Bindings in a group. Group `g`'s binding `b` becomes binding `g * GROUP + b` of one set, which is
-/// pushed with each dispatch, so that no descriptor pool is needed.
-pub(crate) const GROUP: u32 = 64;
-const GROUPS: u32 = 8;
-/// The words before a SPIR-V module's first instruction.
-const HEADER: usize = 5;
+use crate::spirv::{check_whole, merge_sets, without_needless_layout};
 
 /// A shader's code.
 #[derive(Clone, Debug)]
@@ -147,7 +141,8 @@ fn from_wgsl(text: &str, stage: Stage, entry: Option<&str>) -> Result<Vec<u32>> 
     // Buffers share allocations, so the driver's own robustness would not keep them apart.
     let checked = BoundsCheckPolicy::ReadZeroSkipWrite;
     let mut options = spv::Options {
-        lang_version: (1, 5),
+        // Later versions forbid the strides that naga gives to local arrays.
+        lang_version: (1, 4),
         bounds_check_policies: BoundsCheckPolicies {
             index: BoundsCheckPolicy::Restrict,
             buffer: checked,
@@ -165,48 +160,6 @@ fn from_wgsl(text: &str, stage: Stage, entry: Option<&str>) -> Result<Vec<u32>> 
         entry_point,
     };
     spv::write_vec(&module, &info, &options, Some(&pipeline))
+        .map(|words| without_needless_layout(&words))
         .map_err(|error| compile_error(format!("the shader cannot be written as SPIR-V: {error}")))
-}
-
-/// Refuses the wrong file, or one that was cut short: vulkano's parser would panic.
-fn check_whole(words: &[u32]) -> Result<()> {
-    const MAGIC: u32 = 0x0723_0203;
-    const FUNCTION_END: u32 = 1 << 16 | 56;
-    let why = match words {
-        [MAGIC, .., FUNCTION_END] if words.len() > HEADER => return Ok(()),
-        [MAGIC, ..] => "it does not end with a function, so it may have been cut short",
-        _ => "it does not start with SPIR-V's magic number",
-    };
-    Err(compile_error(format!("this is not valid SPIR-V: {why}")))
-}
-
-/// Moves every descriptor into set 0.
-fn merge_sets(words: &mut [u32]) -> Result<()> {
-    const DECORATE_WITH_ONE_OPERAND: u32 = 4 << 16 | 71;
-    const BINDING: u32 = 33;
-    const DESCRIPTOR_SET: u32 = 34;
-
-    let (mut sets, mut bindings) = (std::collections::HashMap::new(), Vec::new());
-    let mut at = HEADER;
-    while let Some(&[head, target, decoration, value]) = words.get(at..at + 4) {
-        match (head, decoration) {
-            (DECORATE_WITH_ONE_OPERAND, BINDING) => bindings.push((target, at + 3)),
-            (DECORATE_WITH_ONE_OPERAND, DESCRIPTOR_SET) => {
-                sets.insert(target, value);
-                words[at + 3] = 0;
-            }
-            _ => {}
-        }
-        at += (head as usize >> 16).max(1);
-    }
-    for (target, at) in bindings {
-        let (set, binding) = (sets.get(&target).copied().unwrap_or(0), words[at]);
-        if set >= GROUPS || binding >= GROUP {
-            return Err(compile_error(format!(
-                "group {set}, binding {binding} is past the limit of {GROUPS} groups of {GROUP} bindings"
-            )));
-        }
-        words[at] = set * GROUP + binding;
-    }
-    Ok(())
 }
