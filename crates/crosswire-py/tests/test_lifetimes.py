@@ -170,9 +170,9 @@ def test_exit_leaves_a_waiting_daemon_thread_behind(python):
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason=f"{sys.platform} has no fork")
-def test_a_forked_child_is_refused_and_exits(python):
+def test_a_forked_child_is_refused_and_drops_what_it_inherited(python):
     script = """
-        import os, sys, crosswire
+        import atexit, os, crosswire
         graph = open_gpu().graph()
         gate = graph.gate("go")
         pipeline = graph.compile()
@@ -181,8 +181,10 @@ def test_a_forked_child_is_refused_and_exits(python):
             try:
                 pipeline.submit()
             except crosswire.InvalidError as error:
-                print("forked" in str(error))
-            sys.exit()
+                print("forked" in str(error), flush=True)
+            atexit._run_exitfuncs()
+            del run, pipeline, graph
+            os._exit(0)
         os.wait()
         run.open(gate)
         print(run.wait().done())

@@ -2,6 +2,7 @@
 
 import gc
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -49,6 +50,10 @@ def test_a_model_reads_what_a_shader_wrote(gpu, torch, counting):
     assert run.tensor(on_gpu).data_ptr() == run.array(on_gpu).address
 
 
+def resident_pages():
+    return int(Path("/proc/self/statm").read_text().split()[1]) if sys.platform == "linux" else 0
+
+
 def test_stamped_frames_arrive_right_with_flat_memory(gpu, torch, counting):
     graph, x = counting
     y = graph.buffer("y", 256, "int32")
@@ -64,9 +69,11 @@ def test_stamped_frames_arrive_right_with_flat_memory(gpu, torch, counting):
         if frame in (frames // 10, frames - 10):
             gc.collect()
             torch_bytes = 0 if gpu.software else torch.cuda.memory_allocated()
-            uses.append((gpu.memory().allocations, torch_bytes, sys.getallocatedblocks()))
+            on_host_now = sys.getallocatedblocks(), resident_pages()
+            uses.append((gpu.memory().allocations, torch_bytes, *on_host_now))
     assert total.tolist() == list(count * frames + sum(range(frames)))
-    assert uses[0][:2] == uses[1][:2] and uses[1][2] - uses[0][2] < 500
+    allocations, torch_bytes, objects, pages = np.subtract(uses[1], uses[0])
+    assert (allocations, torch_bytes) == (0, 0) and objects < 500 and pages < 2000
 
 
 @pytest.mark.parametrize("call", ["item", "synchronize"])
