@@ -1,4 +1,4 @@
-//! The CUDA side of Crosswire: contexts, streams, kernels, graphs, and memory and semaphores
+//! The CUDA side of Crosswire: contexts, streams, kernels, and memory and semaphores
 //! imported from Vulkan or Direct3D. It knows nothing of either, and needs no CUDA toolkit to build.
 //!
 //! # Contract
@@ -8,7 +8,7 @@
 //! - Objects free themselves, in the order the driver requires, and keep alive what they depend on.
 //!   They do not wait for the GPU: let queued work finish before dropping what it uses.
 //! - A semaphore wait needs an [`Issued`] token, because CUDA forbids a wait ahead of its signal.
-//! - [`compile`], [`Signature`] and [`inline_obstacle`] need no driver and no GPU.
+//! - [`compile`] and [`Signature`] need no driver and no GPU.
 //!
 //! ```no_run
 //! use crosswire_cuda::{Context, DeviceMemory, Launch, Module, Params, Stream, compile};
@@ -17,7 +17,8 @@
 //! let context = Context::primary(0)?;
 //! let source = "__global__ void fill(float* x, float value) { x[threadIdx.x] = value; }";
 //! let compiled = compile(source, "fill", &[], context.device().compute_capability)?;
-//! let fill = Module::load(&context, &compiled.code)?.function(&compiled.lowered_name)?;
+//! // SAFETY: NVRTC wrote the code.
+//! let fill = unsafe { Module::load(&context, &compiled.code)? }.function(&compiled.lowered_name)?;
 //!
 //! let x = DeviceMemory::new(&context, 64 * size_of::<f32>())?;
 //! let stream = Stream::new(&context)?;
@@ -48,6 +49,7 @@ mod graph;
 mod kernel;
 mod library;
 mod memory;
+#[doc(hidden)]
 pub mod nvtx;
 mod owned;
 mod stream;
@@ -65,10 +67,7 @@ pub use external::handle::{BinaryHandle, KmtHandle, MemoryHandle, NtHandle, Time
 pub use external::image::MappedImage;
 pub use external::memory::ExternalMemory;
 pub use external::semaphore::{BinarySemaphore, Issued, IssuedOnce, TimelineSemaphore};
-pub use graph::{GraphBuilder, GraphExec, Node};
-pub use kernel::check::{ArgKind, Element, Mismatch};
 pub use kernel::compile::{Compiled, compile, compile_all};
-pub use kernel::inline::inline_obstacle;
 pub use kernel::launch::{Launch, Params};
 pub use kernel::module::{Function, FunctionAttributes, Module};
 pub use kernel::nvrtc::{NvrtcInfo, nvrtc_info};
@@ -76,3 +75,11 @@ pub use kernel::signature::{ParamType, Parameter, ScalarType, Signature, ValueTy
 pub use library::{Library, find_library};
 pub use memory::DeviceMemory;
 pub use stream::Stream;
+
+// Hidden items are for the `crosswire` crate of the same version, and may change in any release.
+#[doc(hidden)]
+pub use {
+    graph::{GraphBuilder, GraphExec, Node},
+    kernel::check::{ArgKind, Element, Mismatch},
+    kernel::inline::inline_obstacle,
+};

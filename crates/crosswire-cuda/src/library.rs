@@ -14,7 +14,7 @@ pub struct Library {
 
 impl Library {
     fn open(path: PathBuf) -> Result<Self, libloading::Error> {
-        // SAFETY: only NVIDIA's libraries are opened, whose initialisers may run at any time.
+        // SAFETY: this is NVIDIA's, or `find_library`'s caller vouched for its initialisers.
         let loaded = Box::leak(Box::new(unsafe { libloading::Library::new(&path)? }));
         Ok(Library { path, loaded })
     }
@@ -84,7 +84,10 @@ const TOOLKIT_VARIABLES: [&str; 2] = ["CUDA_HOME", "CUDA_PATH"];
 /// It looks under `CROSSWIRE_CUDA_ROOT`, `CUDA_HOME` and `CUDA_PATH`, on the loader's path, under
 /// `/usr/local/cuda`, and in the active Python environment. In each place CUDA 13's version comes
 /// before CUDA 12's, unless the driver is too old to run it. Keep the result: it is not cached.
-pub fn find_library(name: &str) -> Result<Library> {
+///
+/// # Safety
+/// `name` is one of NVIDIA's libraries, or another whose initialisers may run at any time.
+pub unsafe fn find_library(name: &str) -> Result<Library> {
     let old_driver = driver_version().is_ok_and(|driver| driver.major < 13);
     let files = file_names(name, if old_driver { &[12] } else { &[13, 12] });
     let loader_path = env::var_os(if cfg!(windows) {

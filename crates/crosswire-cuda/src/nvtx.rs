@@ -13,7 +13,8 @@ struct Nvtx {
 static NVTX: LazyLock<Option<Nvtx>> = LazyLock::new(|| {
     // A profiler announces itself to NVTX through this variable.
     std::env::var_os("NVTX_INJECTION64_PATH")?;
-    let library = find_library("nvtx3interop").or_else(|_| find_library("nvToolsExt"));
+    // SAFETY: both are NVIDIA's.
+    let library = unsafe { find_library("nvtx3interop").or_else(|_| find_library("nvToolsExt")) };
     // SAFETY: the fields' types follow nvToolsExt.h.
     let loaded = library.and_then(|library| unsafe {
         Ok(Nvtx {

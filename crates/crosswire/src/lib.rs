@@ -31,7 +31,7 @@ pub mod vulkan;
 
 /// Finding the libraries of the CUDA toolkit.
 pub mod cuda {
-    pub use crosswire_cuda::{Error, Library, find_library, nvrtc_info};
+    pub use crosswire_cuda::{Error, Library, NvrtcInfo, Version, find_library, nvrtc_info};
 }
 
 pub use bytemuck;

@@ -33,7 +33,10 @@ impl Module {
     /// Loads a cubin, or PTX text, which the driver first compiles to a cubin.
     ///
     /// Like unloading, this may block until the GPU is idle.
-    pub fn load(context: &Context, code: &[u8]) -> Result<Self> {
+    ///
+    /// # Safety
+    /// A cubin is as NVIDIA's tools wrote it: the driver trusts its contents. PTX has no conditions.
+    pub unsafe fn load(context: &Context, code: &[u8]) -> Result<Self> {
         let linked;
         let cubin = match std::str::from_utf8(code) {
             Ok(text) if !code.starts_with(cubin::MAGIC) => {
@@ -51,7 +54,7 @@ impl Module {
             context.device().name
         );
         let image: Vec<u64> = bytemuck::pod_collect_to_vec(cubin);
-        // SAFETY: the image's sections lie inside it; the destructor is the one for modules.
+        // SAFETY: the image is the driver's own or the caller vouches for it; the destructor is the one for modules.
         let module = unsafe {
             Owned::new(context, driver::cuModuleUnload, |out| {
                 driver::cuModuleLoadData(out, image.as_ptr().cast())

@@ -55,7 +55,8 @@ fn nvrtc() -> Result<&'static Nvrtc> {
 
 fn load() -> Result<Nvrtc> {
     type List = unsafe extern "C" fn(*mut u32) -> u32;
-    let library = find_library("nvrtc")?;
+    // SAFETY: it is NVIDIA's.
+    let library = unsafe { find_library("nvrtc") }?;
     // SAFETY: the types follow nvrtc.h, and the list of architectures has the length asked for.
     unsafe {
         let (mut major, mut minor, mut count) = (0, 0, 0);

@@ -118,7 +118,8 @@ fn the_probe_survives_strict_options_and_a_programs_own_half() {
 #[test]
 fn a_missing_library_says_where_it_was_sought() {
     assert_says(
-        find_library("nothing"),
+        // SAFETY: there is no such library.
+        unsafe { find_library("nothing") },
         &["nothing", "CROSSWIRE_CUDA_ROOT", "pip install"],
     );
 }

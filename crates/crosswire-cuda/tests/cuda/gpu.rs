@@ -24,7 +24,8 @@ impl Bench {
         let compiled = compile(WORK, "step", options, context.device().compute_capability).unwrap();
         let bench = Bench {
             stream: Stream::new(&context).unwrap(),
-            module: Module::load(&context, &compiled.code).unwrap(),
+            // SAFETY: NVRTC wrote the code.
+            module: unsafe { Module::load(&context, &compiled.code) }.unwrap(),
             numbers: DeviceMemory::new(&context, N * 4).unwrap(),
             context,
         };
@@ -96,7 +97,8 @@ fn the_drivers_view_of_ordinary_kernels_leaves_them_eligible() {
     ];
     for (options, entries) in cases {
         for kernel in compile_all(ORDINARY, entries, options, architecture).unwrap() {
-            let module = Module::load(&context, &kernel.code).unwrap();
+            // SAFETY: NVRTC wrote the code.
+            let module = unsafe { Module::load(&context, &kernel.code) }.unwrap();
             let attributes = *module.function(&kernel.lowered_name).unwrap().attributes();
             let obstacle =
                 inline_obstacle(module.cubin(), &kernel.signature, Some(&attributes), 1024);
@@ -121,7 +123,8 @@ fn bad_ptx_says_why() {
         let ptx = format!(
             ".version {version}\n.target sm_75\n.address_size 64\n.visible .entry k() {{\n{body}\n}}\n"
         );
-        Module::load(&context, ptx.as_bytes())
+        // SAFETY: this is PTX.
+        unsafe { Module::load(&context, ptx.as_bytes()) }
     };
     load("7.0", "ret;").unwrap().function("k").unwrap();
     assert_says(

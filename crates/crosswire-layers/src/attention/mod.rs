@@ -315,10 +315,8 @@ impl<T: Float> Attention<T> {
         let blocks = Size::blocks(grid, [128, 1, 1]).shared(shared as u32);
         let kernel = self.attend_kernel(tiles)?;
         // SAFETY: the caller vouches for the inputs, and the output has a place for every head of
-        // every query row, in each split.
-        unsafe { graph.launch(name, &kernel, blocks, arguments) }
-            .inline(false)
-            .overlap();
+        // every query row, in each split. The kernel first awaits the one before it.
+        unsafe { graph.launch(name, &kernel, blocks, arguments).overlap() }.inline(false);
 
         if let Some(partial) = partial {
             let kernel = self
@@ -326,10 +324,14 @@ impl<T: Float> Attention<T> {
                 .kernel(source(&format!("merge<{}>", type_name::<T>())).twin(twin::merge::<T>))?;
             let blocks = Size::blocks(heads, [size.next_multiple_of(32) as u32, 1, 1]);
             let arguments = (partial.read(), out.write(), size as u32, splits as u32);
-            // SAFETY: a block reads the splits of one of the `heads` and writes its `size` results.
-            unsafe { graph.launch(format!("{name} merge"), &kernel, blocks, arguments) }
-                .inline(false)
-                .overlap();
+            // SAFETY: a block reads the splits of one of the `heads` and writes its `size` results,
+            // after it has awaited the kernel before it.
+            unsafe {
+                graph
+                    .launch(format!("{name} merge"), &kernel, blocks, arguments)
+                    .overlap()
+            }
+            .inline(false);
         }
         Ok(out)
     }

@@ -49,7 +49,8 @@ macro_rules! functions {
 
         impl Api {
             pub fn load() -> Result<Self, String> {
-                let library = crosswire::cuda::find_library("cublasLt").map_err(|e| e.to_string())?;
+                // SAFETY: it is NVIDIA's.
+                let library = unsafe { crosswire::cuda::find_library("cublasLt") }.map_err(|e| e.to_string())?;
                 Ok(Self {
                     // SAFETY: the field has the type that cublasLt.h gives this symbol.
                     $($field: unsafe { library.function(stringify!($symbol)) }.map_err(|e| e.to_string())?,)*

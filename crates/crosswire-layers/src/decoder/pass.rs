@@ -232,7 +232,7 @@ impl<T: Float> Builder<'_, T> {
     ///
     /// # Safety
     ///
-    /// As for [`Graph::launch`].
+    /// As for [`Graph::launch`] and [`crosswire::Step::overlap`].
     pub unsafe fn launch(
         &mut self,
         name: &str,
@@ -241,9 +241,7 @@ impl<T: Float> Builder<'_, T> {
         arguments: impl Args,
     ) {
         // SAFETY: the caller vouches for the launch.
-        unsafe { self.graph.launch(name, kernel, size, arguments) }
-            .inline(false)
-            .overlap();
+        unsafe { self.graph.launch(name, kernel, size, arguments).overlap() }.inline(false);
     }
 
     /// The residual stream, which stays in `f32`.

@@ -224,7 +224,8 @@ impl<T: Float> Builder<'_, T> {
         }
         .inline(false);
         if part.constant {
-            step.overlap();
+            // SAFETY: before it awaits the previous kernel, it reads only weights that no step writes.
+            unsafe { step.overlap() };
         }
     }
 
@@ -296,13 +297,14 @@ impl<T: Float> Builder<'_, T> {
                 Ok(unsafe { blas.matmul(cuda.raw_stream(), product, operands) }?)
             },
         );
-        step.twin(move |_, (x, weights, y, _)| {
+        let step = step.twin(move |_, (x, weights, y, _)| {
             for (y, sum) in y.iter_mut().zip(host::matmul(x, weights, inputs)) {
                 *y = Y::from_f32(if accumulate { y.to_f32() + sum } else { sum });
             }
             Ok(())
-        })
-        .replayable();
+        });
+        // SAFETY: the product uses only the views and cuBLASLt's handle, which is never destroyed.
+        unsafe { step.replayable() };
     }
 }
 

@@ -77,7 +77,7 @@ impl<T: Float> Layers<T> {
             y.write(),
             workspace.write(),
         );
-        graph
+        let step = graph
             .cuda(
                 name,
                 arguments,
@@ -98,8 +98,9 @@ impl<T: Float> Layers<T> {
             .twin(move |_, (x, weight, bias, y, _)| {
                 twin(product, x, weight, bias, y);
                 Ok(())
-            })
-            .replayable();
+            });
+        // SAFETY: the product uses only the views and cuBLASLt's handle, which is never destroyed.
+        unsafe { step.replayable() };
 
         match activation {
             Some(activation) if !product.gelu => {

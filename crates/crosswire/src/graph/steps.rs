@@ -392,9 +392,11 @@ impl Step<'_, kind::Launch> {
 
     /// Lets the kernel start while the one before it finishes, on compute capability 9.0 and later.
     ///
-    /// This adds to the contract of [`Graph::launch`]: the kernel executes `griddepcontrol.wait`
-    /// before it writes anything, or reads anything that an earlier step wrote.
-    pub fn overlap(mut self) -> Self {
+    /// # Safety
+    ///
+    /// The kernel executes `griddepcontrol.wait` before it writes anything, or reads anything that
+    /// an earlier step wrote.
+    pub unsafe fn overlap(mut self) -> Self {
         if let Body::Launch { overlap, .. } = &mut self.decl().body {
             *overlap = true;
         }
@@ -416,7 +418,13 @@ impl<A: Args> Step<'_, kind::Cuda<A>> {
     ///
     /// Its first call is never captured, so it may set things up then. Such a closure cannot use
     /// [`Context::input`], and one that takes a [`Param`](crate::Param) is still called every run.
-    pub fn replayable(self) -> Self {
+    ///
+    /// # Safety
+    ///
+    /// Captured work runs again without the closure. So any memory, on the GPU or the host, that
+    /// the work uses besides the step's views stays valid and free for that use as long as the
+    /// closure lives. The same goes for kernels and libraries' handles.
+    pub unsafe fn replayable(self) -> Self {
         self.replay()
     }
 

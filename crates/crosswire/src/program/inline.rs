@@ -54,7 +54,8 @@ impl CompiledKernel {
 /// Runs a harmless kernel inside Vulkan, and checks what it wrote.
 fn probe(backend: &Backend, cuda: &CudaSide) -> Result<()> {
     const WORD: u32 = 0x5eed_c0de;
-    let module = Module::load(&cuda.context, include_bytes!("probe.ptx")).lift()?;
+    // SAFETY: this is PTX.
+    let module = unsafe { Module::load(&cuda.context, include_bytes!("probe.ptx")) }.lift()?;
     // SAFETY: CUDA has just loaded this cubin.
     let kernel =
         unsafe { InlineKernel::new(&backend.device, module.cubin().into(), "probe") }.lift()?;

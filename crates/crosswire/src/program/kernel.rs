@@ -179,7 +179,14 @@ fn load(
                 .map(|one| (one.code, one.signature))
                 .collect()
         }
-        Code::Ptx(text) => given(text.as_bytes(), &|entry| Signature::from_ptx(text, entry))?,
+        Code::Ptx(text) => {
+            // The loader would take it for a cubin, and trust it.
+            ensure!(
+                !text.starts_with("\x7fELF"),
+                "this is a cubin, not PTX\nhelp: use `Kernel::cubin`"
+            );
+            given(text.as_bytes(), &|entry| Signature::from_ptx(text, entry))?
+        }
         Code::Cubin(bytes) => given(bytes, &|entry| Signature::from_cubin(bytes, entry))?,
     };
     let mut modules: Vec<(Arc<[u8]>, Module)> = Vec::new();
@@ -191,7 +198,9 @@ fn load(
                 .iter()
                 .position(|(known, _)| Arc::ptr_eq(known, &code));
             if known.is_none() {
-                modules.push((code.clone(), Module::load(context, &code).lift()?));
+                // SAFETY: a cubin here is NVRTC's, or one that `Kernel::cubin`'s caller vouched for.
+                let module = unsafe { Module::load(context, &code) }.lift()?;
+                modules.push((code.clone(), module));
             }
             let (_, module) = &modules[known.unwrap_or(modules.len() - 1)];
             function = Some(module.function(&signature.lowered_name).lift()?);

@@ -76,7 +76,10 @@ impl<'a> Cuda<'a> {
             from.len,
             to.len
         );
-        // SAFETY: both views are live on this stream, and a written one overlaps no other.
+        if from.ptr == to.ptr {
+            return Ok(());
+        }
+        // SAFETY: both views are live on this stream, and a written one overlaps only copies of itself.
         unsafe {
             self.stream
                 .copy(to.ptr, from.ptr, from.len * size_of::<T>())

@@ -57,6 +57,7 @@ impl<'a> Context<'a> {
 
     /// Keeps the memory under this call's views allocated until the result is dropped, for a
     /// binding to a language that cannot bound a view's life. Later steps and runs still reuse it.
+    #[doc(hidden)]
     pub fn hold_memory(&self) -> impl Send + Sync + use<> {
         let is_memory = |held: &&Held| matches!(held, Held::Memory(_));
         let given: Vec<_> = self.run.values.iter().filter(is_memory).cloned().collect();

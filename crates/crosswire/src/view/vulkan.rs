@@ -52,9 +52,13 @@ impl<'a> Vulkan<'a> {
         self.raw
     }
 
-    /// The command buffer. Do not replace it with another.
+    /// The command buffer.
+    ///
+    /// # Safety
+    ///
+    /// It is not replaced or swapped, and what is recorded keeps to the rules on [`Vulkan`].
     #[cfg(feature = "vulkano-0_35")]
-    pub fn commands(&mut self) -> &mut vulkano::command_buffer::RecordingCommandBuffer {
+    pub unsafe fn commands(&mut self) -> &mut vulkano::command_buffer::RecordingCommandBuffer {
         self.commands
     }
 }

@@ -154,9 +154,9 @@ fn a_replayable_cuda_closure_is_captured_on_its_second_call() -> Result<()> {
     let x = programs.ramped(&mut graph, "x", N, 0);
     programs.stir_in_closure(&mut graph, x, 1, move |_| count_plain());
     programs.stir_in_kernel(&mut graph, x, 2);
-    programs
-        .stir_in_closure(&mut graph, x, 3, move |_| count_captured())
-        .replayable();
+    let step = programs.stir_in_closure(&mut graph, x, 3, move |_| count_captured());
+    // SAFETY: the closure holds its kernel, which uses only the view.
+    unsafe { step.replayable() };
     let (result, pipeline) = (graph.output(x), graph.compile()?);
     assert_eq!(
         pipeline.plan().inlined(),

@@ -180,11 +180,12 @@ fn declare(
         )),
         Kind::StirKernel => add!(programs.stir_in_kernel(graph, to, value)),
         Kind::StirClosure => add!(programs.stir_in_closure(graph, to, value, |_| Ok(()))),
-        Kind::StirReplayable => add!(
-            programs
-                .stir_in_closure(graph, to, value, |_| Ok(()))
-                .replayable()
-        ),
+        Kind::StirReplayable => {
+            let step = programs.stir_in_closure(graph, to, value, |_| Ok(()));
+            // SAFETY: the closure holds its kernel, which uses only the view.
+            let step = unsafe { step.replayable() };
+            add!(step)
+        }
         Kind::StirHost => add!(graph.host("stir", to.update(), move |_, to| Ok(stir(to, value)))),
         Kind::Gather => add!(graph.dispatch(
             "gather",

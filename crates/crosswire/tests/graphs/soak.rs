@@ -61,9 +61,9 @@ impl Subject {
         programs.stir_in_shader(&mut graph, x, 0);
         programs.stir_in_kernel(&mut graph, x, 1).after(gate);
         programs.stir_in_closure(&mut graph, x, 2, move |context| check(context, "closure 2"));
-        programs
-            .stir_in_closure(&mut graph, x, 3, |_| Ok(()))
-            .replayable();
+        let step = programs.stir_in_closure(&mut graph, x, 3, |_| Ok(()));
+        // SAFETY: the closure holds its kernel, which uses only the view.
+        unsafe { step.replayable() };
         for layer in 0..LAYERS {
             let (mut pinned, slot) = (gpu.pinned(len)?, ring.slot(layer as usize));
             ramp(&mut pinned, layer);

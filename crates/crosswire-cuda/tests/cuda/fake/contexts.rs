@@ -170,7 +170,9 @@ fn libraries_are_found_in_wheels_and_suit_the_driver() {
             std::os::unix::fs::symlink(library_path(), &path).unwrap();
             path
         };
-        let found = || find_library("sample").unwrap().path().to_owned();
+        // SAFETY: this test makes the files, and none has an initialiser of its own.
+        let find = |name| unsafe { find_library(name) };
+        let found = || find("sample").unwrap().path().to_owned();
         // SAFETY: this process runs one test, and no other thread reads the environment.
         unsafe {
             std::env::set_var("VIRTUAL_ENV", folder.path().join("venv"));
@@ -187,6 +189,6 @@ fn libraries_are_found_in_wheels_and_suit_the_driver() {
         assert_eq!(found(), old);
 
         std::fs::write(old.with_file_name("libbroken.so.12"), "half a download").unwrap();
-        assert_says(find_library("broken"), &["libbroken.so.12 did not load"]);
+        assert_says(find("broken"), &["libbroken.so.12 did not load"]);
     });
 }

@@ -11,7 +11,8 @@ use crate::{HOPPER, WORK, assert_says};
 
 fn step(context: &Context) -> Function {
     let compiled = compile(WORK, "step", &[], context.device().compute_capability).unwrap();
-    Module::load(context, &compiled.code)
+    // SAFETY: NVRTC wrote the code.
+    unsafe { Module::load(context, &compiled.code) }
         .unwrap()
         .function("step")
         .unwrap()
@@ -117,7 +118,8 @@ fn impossible_launches_never_reach_the_driver() {
 #[test]
 fn code_that_cannot_load_says_why() {
     with_context(|context| {
-        let load = |code: &[u8]| Module::load(context, code);
+        // SAFETY: the fake driver trusts nothing in the code.
+        let load = |code: &[u8]| unsafe { Module::load(context, code) };
         assert_says(
             load(b".version 99.1\n.target sm_90"),
             &["version 99.1", "CUDA 13.0"],
@@ -151,7 +153,8 @@ fn ptx_to_graph_survives_each_failure() {
         );
         fake().linked = cubin.to_vec();
         fail_each_call(0, || {
-            let step = Module::load(context, b".version 8.0\0")?.function("step")?;
+            // SAFETY: this is PTX.
+            let step = unsafe { Module::load(context, b".version 8.0\0") }?.function("step")?;
             assert_eq!(step.module().cubin(), &*cubin);
             let mut graph = GraphBuilder::new(context)?;
             graph.add_kernel(&step, &early(), &arguments())?;

@@ -81,7 +81,8 @@ fn the_cuda_runtime_holds_the_primary_context_first() -> StepResult {
     type Synchronize = unsafe extern "C" fn() -> i32;
     const EITHER_WAY: i32 = 4;
     alone(|| {
-        let runtime = crosswire::cuda::find_library("cudart")?;
+        // SAFETY: it is NVIDIA's.
+        let runtime = unsafe { crosswire::cuda::find_library("cudart") }?;
         let (mut pointer, mut words, bytes) = (0, ramp(), TEXELS * 4);
         let host = words.as_mut_ptr().expose_provenance() as u64;
         // SAFETY: the signatures are the runtime's, and the memory is never freed.

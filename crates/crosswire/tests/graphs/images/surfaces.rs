@@ -120,7 +120,8 @@ fn shaders_and_kernels_take_turns(gpu: &Gpu) -> Result<()> {
             // SAFETY: the kernel stays within the size that it is given.
             Ok(unsafe { cuda.launch(&kernel, (width, height), (&image, 4u32, width, height)) }?)
         });
-        closure.replayable().twin(|_, mut image| {
+        // SAFETY: the closure holds its kernel, which uses only the view.
+        unsafe { closure.replayable() }.twin(|_, mut image| {
             stir(image.texels(), 4);
             Ok(())
         });
