@@ -36,7 +36,7 @@ pub(super) fn step(graph: &Graph, index: usize, step: &mut StepDecl) -> Result<(
                 |input| largest(graph, input),
                 backend.device.limits().max_compute_work_group_count,
             )?;
-            shader::arguments(graph, compiled.compute.interface(), args)
+            shader::arguments(graph, compiled.compute.interface(), &compiled.fixed, args)
         }
         Body::Draw(draw) => draw::prepare(graph, draw, args),
         Body::Launch { kernel, size, .. } => {

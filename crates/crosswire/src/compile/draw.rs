@@ -107,7 +107,7 @@ pub(super) fn prepare(graph: &Graph, draw: &mut Draw, args: &[Decl]) -> Result<(
 
     let [vertex, fragment] = &*draw.program.stages;
     let raster = Raster::new(&backend.device, vertex, fragment, &draw.state).lift()?;
-    shader::arguments(graph, raster.interface(), for_shaders)?;
+    shader::arguments(graph, raster.interface(), &draw.program.fixed, for_shaders)?;
     draw.raster = Some(raster);
     Ok(())
 }

@@ -12,6 +12,7 @@ use crate::graph::Graph;
 use crate::graph::args::Decl;
 use crate::graph::image::Image;
 use crate::memory::ALIGNMENT;
+use crate::program::FixedParts;
 
 /// The arguments that go to bindings, in order. The others fill push constants.
 pub(crate) fn bound(args: &[Decl]) -> impl Iterator<Item = &Decl> {
@@ -33,14 +34,23 @@ fn listed<'a>(names: impl Iterator<Item = &'a String>) -> String {
     }
 }
 
-pub(super) fn arguments(graph: &Graph, interface: &Interface, args: &[Decl]) -> Result<()> {
+pub(super) fn arguments(
+    graph: &Graph,
+    interface: &Interface,
+    fixed: &FixedParts,
+    args: &[Decl],
+) -> Result<()> {
     let (bindings, given) = (&interface.bindings, bound(args).count());
     ensure!(
         given == bindings.len(),
         "{given} buffers, images and samplers were given, but the shader uses {}",
         listed(bindings.iter().map(|binding| &binding.name))
     );
-    for (binding, arg) in bindings.iter().zip(bound(args)) {
+    for ((binding, least), arg) in bindings
+        .iter()
+        .zip(fixed.least_bytes(bindings))
+        .zip(bound(args))
+    {
         let subject = || {
             format!(
                 "{} cannot go to binding `{}`",
@@ -48,7 +58,7 @@ pub(super) fn arguments(graph: &Graph, interface: &Interface, args: &[Decl]) -> 
                 binding.name
             )
         };
-        bind(graph, binding, arg).map_err(|error| error.about(subject()))?;
+        bind(graph, binding, least, arg).map_err(|error| error.about(subject()))?;
     }
     filters(interface, args).map_err(|error| error.about("an image that the shader samples"))?;
 
@@ -101,7 +111,7 @@ fn fits(constant: &Constant, element: ElementType) -> bool {
     }
 }
 
-fn bind(graph: &Graph, binding: &Binding, arg: &Decl) -> Result<()> {
+fn bind(graph: &Graph, binding: &Binding, least: u32, arg: &Decl) -> Result<()> {
     let device = &graph.gpu.backend().device;
     match (binding.kind, arg) {
         (BindingKind::Storage | BindingKind::Uniform, Decl::Buffer { extent, .. }) => {
@@ -111,6 +121,10 @@ fn bind(graph: &Graph, binding: &Binding, arg: &Decl) -> Result<()> {
             };
             let (offset, bytes) = (extent.offset, extent.bytes);
             ensure!(bytes > 0, "it is empty");
+            ensure!(
+                bytes >= least.into(),
+                "it has {bytes} bytes, but the binding's type takes {least}\nhelp: lengthen it, or give the array no fixed length"
+            );
             ensure!(
                 bytes.next_multiple_of(4) <= most.into(),
                 "it has {bytes} bytes, but this device binds {most} at most\nhelp: work on slices of it"

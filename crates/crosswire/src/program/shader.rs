@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use crosswire_vulkan::{Compute, Module, Source, Stage};
 
+use super::FixedParts;
 use crate::error::{Lift, Result};
 use crate::gpu::Gpu;
 
@@ -19,6 +20,7 @@ pub struct Shader {
 pub struct CompiledShader {
     pub(crate) gpu: u64,
     pub(crate) compute: Arc<Compute>,
+    pub(crate) fixed: Arc<FixedParts>,
 }
 
 /// A vertex and a fragment shader, ready for a [`Draw`](crate::Draw).
@@ -26,6 +28,7 @@ pub struct CompiledShader {
 pub struct Program {
     pub(crate) gpu: u64,
     pub(crate) stages: Arc<[Module; 2]>,
+    pub(crate) fixed: Arc<FixedParts>,
 }
 
 impl Shader {
@@ -68,9 +71,9 @@ impl Shader {
         }
     }
 
-    fn load(&self, gpu: &Gpu, stage: Stage) -> Result<Module> {
+    fn load(&self, gpu: &Gpu, stage: Stage, fixed: &mut FixedParts) -> Result<Module> {
         // SAFETY: the constructors of all but WGSL are unsafe, and ask for a valid module.
-        unsafe {
+        let module = unsafe {
             Module::new(
                 &gpu.backend().device,
                 &self.source,
@@ -78,7 +81,11 @@ impl Shader {
                 self.entry.as_deref(),
             )
         }
-        .lift()
+        .lift()?;
+        if let Source::Wgsl(text) = &self.source {
+            fixed.add(text, stage, self.entry.as_deref())?;
+        }
+        Ok(module)
     }
 }
 
@@ -92,23 +99,27 @@ impl CompiledShader {
 impl Gpu {
     /// Compiles a compute shader.
     pub fn shader(&self, shader: Shader) -> Result<CompiledShader> {
-        let module = shader.load(self, Stage::Compute)?;
+        let mut fixed = FixedParts::default();
+        let module = shader.load(self, Stage::Compute, &mut fixed)?;
         let compute = Arc::new(Compute::new(&self.backend().device, module).lift()?);
         Ok(CompiledShader {
             gpu: self.backend().id,
             compute,
+            fixed: Arc::new(fixed),
         })
     }
 
     /// Compiles a vertex and a fragment shader, which may have the same source.
     pub fn program(&self, vertex: Shader, fragment: Shader) -> Result<Program> {
+        let mut fixed = FixedParts::default();
         let stages = Arc::new([
-            vertex.load(self, Stage::Vertex)?,
-            fragment.load(self, Stage::Fragment)?,
+            vertex.load(self, Stage::Vertex, &mut fixed)?,
+            fragment.load(self, Stage::Fragment, &mut fixed)?,
         ]);
         Ok(Program {
             gpu: self.backend().id,
             stages,
+            fixed: Arc::new(fixed),
         })
     }
 }

@@ -15,6 +15,7 @@ mod planning;
 mod random;
 mod refusals;
 mod running;
+mod safety;
 #[cfg(target_os = "linux")]
 mod soak;
 mod trace;
