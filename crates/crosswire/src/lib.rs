@@ -16,7 +16,10 @@
 //! | `cuda-12080` | yes | Picks cudarc's bindings. Swap it for the `cuda-NNNNN` that your other dependencies use. Any of them runs on CUDA 12 and 13. |
 //! | `glsl` | no | GLSL shaders, through glslang, which needs a C++ compiler. |
 
+#![warn(missing_debug_implementations)]
+
 mod compile;
+mod debug;
 mod element;
 mod error;
 mod exec;
@@ -78,3 +81,7 @@ mod manual {
     #[doc = include_str!("../../../docs/embedding.md")]
     struct Embedding;
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("misuse.md")]
+struct Misuse;

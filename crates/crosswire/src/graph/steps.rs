@@ -43,10 +43,13 @@ pub struct Step<'g, K = ()> {
 /// The kinds of [`Step`] that have settings of their own.
 pub mod kind {
     /// A [`launch`](crate::Graph::launch) step.
+    #[derive(Debug)]
     pub struct Launch(pub(super) ());
     /// A [`vulkan`](crate::Graph::vulkan) step.
+    #[derive(Debug)]
     pub struct Vulkan(pub(super) ());
     /// A [`cuda`](crate::Graph::cuda) step with the arguments `A`.
+    #[derive(Debug)]
     pub struct Cuda<A>(pub(super) A);
 }
 

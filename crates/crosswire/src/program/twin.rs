@@ -55,6 +55,7 @@ pub trait Outcome {
 type Call = dyn Fn(&mut Cursor<'_>, Threads) -> StepResult + Send + Sync;
 
 #[derive(Clone)]
+#[expect(missing_debug_implementations, reason = "no other crate can name it")]
 pub struct Twin {
     pub(crate) params: Vec<Takes>,
     pub(crate) call: Arc<Call>,

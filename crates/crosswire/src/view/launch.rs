@@ -15,7 +15,7 @@ pub trait CudaArgs {
     fn pack(&self, packed: &mut Packed) -> Result<()>;
 }
 
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub struct Packed {
     pub(super) kinds: Vec<ArgKind>,
     pub(super) params: Params,

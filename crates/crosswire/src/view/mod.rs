@@ -80,6 +80,7 @@ impl<'a> Context<'a> {
 }
 
 /// Walks a step's arguments, turning each into a view. Only the executor can make one.
+#[expect(missing_debug_implementations, reason = "no other crate can name it")]
 pub struct Cursor<'a> {
     args: std::slice::Iter<'a, Decl>,
     run: &'a RunData,
