@@ -2,7 +2,7 @@
 
 use crosswire::{Buffer, Graph};
 
-use super::{Activation, Layers, elements, expect_len, rows};
+use super::{Activation, Layers, elements, expect_len, invalid, rows};
 use crate::blas::{Operands, Product};
 use crate::{Float, Result, host};
 
@@ -55,6 +55,9 @@ impl<T: Float> Layers<T> {
             bias,
             activation,
         } = linear;
+        if graph.gpu().raw_cuda_context().map(<*mut _>::addr) != self.context {
+            return Err(invalid(name, "the layers were made on another `Gpu`"));
+        }
         let outputs = rows(name, "the weight", weight.len(), inputs)?;
         expect_len(name, "the bias", bias.map(|bias| bias.len()), outputs)?;
         let product = Product {

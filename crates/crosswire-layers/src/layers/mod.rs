@@ -33,6 +33,8 @@ const SOURCE: &str = concat!(
 #[derive(Clone)]
 pub struct Layers<T> {
     blas: Blas,
+    /// The CUDA context that `blas` belongs to.
+    context: Option<usize>,
     workspace_bytes: usize,
     activate: CompiledKernel,
     norm: CompiledKernel,
@@ -56,6 +58,7 @@ impl<T: Float> Layers<T> {
         ])?;
         Ok(Self {
             blas: Blas::default(),
+            context: gpu.raw_cuda_context().map(<*mut _>::addr),
             workspace_bytes: if gpu.is_software() {
                 256
             } else {
