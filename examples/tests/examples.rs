@@ -1,12 +1,15 @@
-//! Runs the examples on images and devices. Each checks its own results.
+//! Runs examples. Each checks its own results.
 
 use std::path::Path;
 use std::process::Command;
 
-const PROGRAMS: [&str; 3] = [
+const PROGRAMS: [&str; 6] = [
     env!("CARGO_BIN_EXE_texture_to_tensor"),
     env!("CARGO_BIN_EXE_cuda_writes_texture"),
     env!("CARGO_BIN_EXE_existing_device"),
+    env!("CARGO_BIN_EXE_heat_simulation"),
+    env!("CARGO_BIN_EXE_resizing_filter"),
+    env!("CARGO_BIN_EXE_composed_model"),
 ];
 
 /// Runs them all, and gives what they said.
