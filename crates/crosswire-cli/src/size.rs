@@ -40,6 +40,36 @@ mod tests {
     }
 
     #[test]
+    fn a_mutated_size_is_refused_or_keeps_its_number() {
+        let mut accepted = 0;
+        for mut rng in (0..20_000).map(fastrand::Rng::with_seed) {
+            let mut text: Vec<_> = rng
+                .choice(["16MiB", "1.5 GB", "123"])
+                .unwrap()
+                .chars()
+                .collect();
+            for _ in 0..rng.u8(1..4) {
+                let at = rng.usize(..text.len());
+                let symbols: Vec<_> = "09.-+e kTiBé\u{a0}\0".chars().collect();
+                let new = std::iter::repeat_n(
+                    rng.choice(symbols).unwrap(),
+                    rng.choice([1, 1, 400]).unwrap(),
+                );
+                text.splice(at..at + rng.usize(..2), new);
+            }
+            let text = String::from_iter(text);
+            if let Ok(bytes) = parse(&text) {
+                let number = text
+                    .trim()
+                    .trim_end_matches(|c: char| c.is_alphabetic() || c.is_whitespace());
+                assert!(bytes >= number.parse::<f64>().unwrap() as u64, "{text:?}");
+                accepted += 1;
+            }
+        }
+        assert!((100..19_000).contains(&accepted), "{accepted}");
+    }
+
+    #[test]
     fn anything_else_is_refused() {
         for text in [
             "",
