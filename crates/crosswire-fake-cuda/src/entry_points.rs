@@ -4,7 +4,9 @@
 
 use std::ffi::{CStr, c_char};
 use std::os::fd::{FromRawFd, OwnedFd};
+use std::time::Duration;
 
+use crate::queues::{Side, Work, block};
 use crate::state::{CONTEXT_STACK, DEVICES, Outcome, State, fake_cuda_state, lock};
 
 const INVALID_VALUE: u32 = 1;
@@ -61,6 +63,12 @@ fn import(
     }
     state.create(out, kind, 0)?;
     if fd_types.contains(&desc[0]) {
+        if let Some((object, uuid)) = state.vulkan.exported.remove(&(handle as i32)) {
+            state.objects.get_mut(out).unwrap().imports = object;
+            if uuid != 0xa0 + state.context()? as u8 {
+                state.complain("the object is on another GPU");
+            }
+        }
         // SAFETY: a successful import owns the descriptor. Closing it at once frees its number for
         // another file, which a second close would then hit.
         drop(unsafe { OwnedFd::from_raw_fd(handle as i32) });
@@ -71,7 +79,37 @@ fn import(
 fn query(state: &mut State, handle: u64) -> Outcome {
     const NOT_READY: u32 = 600;
     state.find(handle)?;
-    if state.busy { Err(NOT_READY) } else { Ok(()) }
+    state.advance();
+    let busy = state.busy || state.has_work(Side::Cuda, handle);
+    if busy { Err(NOT_READY) } else { Ok(()) }
+}
+
+/// Queues what `work` makes of an object and of the Vulkan object behind it. Without Vulkan there
+/// are no timelines, and all work is done at once.
+fn queue(
+    state: &mut State,
+    stream: u64,
+    object: u64,
+    work: impl Fn(u64) -> Option<Work>,
+) -> Outcome {
+    let (object, stream) = (state.find(object)?, state.find(stream)?);
+    if !state.vulkan.objects.is_empty() && state.child(stream, "capture").is_none() {
+        let work = work(state.objects[&object].imports);
+        for work in work.into_iter().chain([Work::Use(object)]) {
+            state.enqueue(Side::Cuda, stream, work);
+        }
+    }
+    Ok(())
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cuStreamSynchronize(stream: u64) -> u32 {
+    let begun = lock(fake_cuda_state()).begin("cuStreamSynchronize");
+    let ended = |state: &State| (state.lost).or((!state.has_work(Side::Cuda, stream)).then_some(0));
+    begun
+        .err()
+        .or_else(|| block(Duration::MAX, ended))
+        .unwrap_or(0)
 }
 
 fn add_node(
@@ -205,6 +243,7 @@ export! { state:
         state.create(out, "stream", 0)
     }
     cuStreamQuery(stream: u64) { query(state, stream) }
+    cuStreamWaitEvent(stream: u64, event: u64) { state.uses(&[stream, event]) }
     cuEventCreate(out: &mut u64, _flags: u32) { state.create(out, "event", 0) }
     cuEventRecord(event: u64, stream: u64) { state.uses(&[event, stream]) }
     cuEventQuery(event: u64) { query(state, event) }
@@ -239,11 +278,11 @@ export! { state:
     }
     cuSignalExternalSemaphoresAsync(semaphore: &u64, desc: &[u8; 144], _count: u32, stream: u64) {
         state.record(desc);
-        state.uses(&[*semaphore, stream])
+        queue(state, stream, *semaphore, |line| Some(Work::Signal(line, word(desc, 0))))
     }
     cuWaitExternalSemaphoresAsync(semaphore: &u64, desc: &[u8; 144], _count: u32, stream: u64) {
         state.record(desc);
-        state.uses(&[stream, *semaphore])
+        queue(state, stream, *semaphore, |line| Some(Work::Wait(line, word(desc, 0))))
     }
     cuGraphicsD3D11RegisterResource(out: &mut u64, d3d: u64, flags: u32) {
         state.record(&d3d.to_le_bytes());
@@ -311,7 +350,7 @@ export! { state:
         if let Some(attribute) = unsafe { (word(config, 40) as *const [u8; 72]).as_ref() } {
             state.record(attribute);
         }
-        state.uses(&[function, word(config, 32)])
+        queue(state, word(config, 32), function, |_| None)
     }
     cuGraphCreate(out: &mut u64, _flags: u32) { state.create(out, "graph", 0) }
     cuGraphGetNodes(graph: u64, _nodes: u64, count: &mut usize) {
@@ -346,5 +385,5 @@ export! { state:
     cuGraphExecKernelNodeSetParams_v2(instance: u64, node: u64, desc: &[u8; 72]) {
         state.uses(&[instance, node, word(desc, 0)])
     }
-    cuGraphLaunch(instance: u64, stream: u64) { state.uses(&[instance, stream]) }
+    cuGraphLaunch(instance: u64, stream: u64) { queue(state, stream, instance, |_| None) }
 }

@@ -1,23 +1,31 @@
-//! A fake `libcuda`, for tests only. It runs nothing: it records each call and its descriptor's
-//! bytes, fails on request, and reports every object that is leaked, freed twice, freed too early
-//! or used in the wrong context.
+//! A fake `libcuda` and `libvulkan`, for tests only. They run no kernel or shader: they record each
+//! call, fail on request, and report every wait that is issued before its signal, and every object
+//! that is leaked, freed twice, freed too early or used in the wrong context.
 //!
 //! A process has one driver, so [`with_fake_driver`] runs a test again in a child process.
 
 #![cfg(target_os = "linux")]
 
 mod entry_points;
+mod queues;
 mod state;
+mod vulkan;
 
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::{Mutex, MutexGuard};
+use std::time::Duration;
 use std::{env, thread};
 
-pub use state::{Call, State};
+pub use queues::Side;
+pub use state::{Call, Fault, State};
+pub use vulkan::Adapter;
 
 /// Set in the child process.
 const CHILD: &str = "CROSSWIRE_FAKE_CUDA";
+
+/// When a test counts as hung.
+const HUNG: Duration = Duration::from_secs(600);
 
 /// The fake driver's file, which Cargo builds beside the test that depends on this crate.
 pub fn library_path() -> PathBuf {
@@ -44,17 +52,24 @@ pub fn fake() -> MutexGuard<'static, State> {
     state::lock(state)
 }
 
-/// Runs `test` in a process whose CUDA driver is the fake, then asserts that it misused and leaked
+/// Runs `test` in a process whose drivers are the fakes, then asserts that it misused and leaked
 /// nothing. Call it as the whole body of a `#[test]`.
 pub fn with_fake_driver(test: impl FnOnce()) {
     if env::var_os(CHILD).is_some() {
         // Loading it first keeps its state through cudarc's trial load and unload.
         drop(fake());
+        thread::spawn(|| {
+            thread::sleep(HUNG);
+            eprintln!("the test hangs");
+            std::process::abort();
+        });
         test();
         return fake().assert_clean();
     }
     let folder = tempfile::tempdir().unwrap();
-    std::os::unix::fs::symlink(library_path(), folder.path().join("libcuda.so")).unwrap();
+    for name in ["libcuda.so", "libvulkan.so.1"] {
+        std::os::unix::fs::symlink(library_path(), folder.path().join(name)).unwrap();
+    }
     let inherited = env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
     let path = [folder.path().into()]
         .into_iter()
@@ -66,7 +81,9 @@ pub fn with_fake_driver(test: impl FnOnce()) {
                 .name()
                 .expect("a test's thread has its name"),
         ])
+        .arg("--nocapture")
         .env(CHILD, "1")
+        .env_remove("CROSSWIRE_VALIDATE")
         .env("LD_LIBRARY_PATH", env::join_paths(path).unwrap())
         .output()
         .unwrap();

@@ -4,6 +4,9 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
+use crate::queues::{Queues, Side};
+use crate::vulkan::{Adapter, Vulkan};
+
 /// The `CUresult` of a failure.
 pub(crate) type Outcome = Result<(), u32>;
 
@@ -20,6 +23,14 @@ pub(crate) fn fake_cuda_state() -> &'static Mutex<State> {
     static STATE: LazyLock<Mutex<State>> = LazyLock::new(|| {
         Mutex::new(State {
             version: 13_000,
+            // In the opposite order to CUDA's, behind one that CUDA does not list.
+            adapters: [(c"Integrated", 0x11), (c"Second", 0xa1), (c"First", 0xa0)]
+                .map(|(name, uuid)| Adapter {
+                    name,
+                    uuid,
+                    software: false,
+                })
+                .into(),
             next_handle: 1 << 40,
             ..State::default()
         })
@@ -43,6 +54,17 @@ pub struct Call {
     pub object_name: Option<String>,
 }
 
+/// A failure that is to come at one call.
+#[derive(Clone, Copy, Debug)]
+pub struct Fault {
+    /// The call's name.
+    pub call: &'static str,
+    /// How many calls of that name pass first.
+    pub after: usize,
+    /// Whether the call's side is lost there. Otherwise that one call finds no memory.
+    pub loses: bool,
+}
+
 #[derive(Debug)]
 pub(crate) struct Object {
     pub kind: &'static str,
@@ -50,6 +72,8 @@ pub(crate) struct Object {
     /// What must outlive it, or 0.
     pub parent: u64,
     pub size: u64,
+    /// The Vulkan object that it was imported from, or 0.
+    pub imports: u64,
 }
 
 /// The fake's state, which tests read and set.
@@ -69,11 +93,24 @@ pub struct State {
     pub linked: Vec<u8>,
     /// How often each device's primary context is retained.
     pub retained: [usize; DEVICES],
+    /// The failure to come. It is taken when it strikes.
+    pub fault: Option<Fault>,
+    /// The side whose work never ends.
+    pub stalled: Option<Side>,
+    /// Whether CUDA's signals fail to reach Vulkan's timelines.
+    pub mute: bool,
+    /// The devices that Vulkan lists.
+    pub adapters: Vec<Adapter>,
+    /// The calls that `fault` could have struck.
+    pub fallible: Vec<&'static str>,
+    /// The rules that were broken.
+    pub violations: Vec<String>,
+    pub(crate) vulkan: Vulkan,
+    pub(crate) queues: Queues,
     pub(crate) objects: BTreeMap<u64, Object>,
     /// Handles that need no destructor, such as mip levels, each with the object that owns it.
     pub(crate) parts: BTreeMap<u64, u64>,
     pub(crate) link_log: usize,
-    violations: Vec<String>,
     next_handle: u64,
 }
 
@@ -104,7 +141,23 @@ impl State {
 
     /// The kinds of all live objects.
     pub fn live(&self) -> Vec<&'static str> {
-        self.objects.values().map(|object| object.kind).collect()
+        let vulkan = self.vulkan.objects.values().map(|object| object.kind);
+        let cuda = self.objects.values().map(|object| object.kind);
+        cuda.chain(vulkan).collect()
+    }
+
+    /// Starts again with drivers that work, and gives the kinds of the objects that were left.
+    pub fn restart(&mut self) -> Vec<&'static str> {
+        let mut left = self.live();
+        left.extend((self.retained != [0; DEVICES]).then_some("context"));
+        *self = Self {
+            version: self.version,
+            adapters: std::mem::take(&mut self.adapters),
+            violations: std::mem::take(&mut self.violations),
+            next_handle: self.next_handle,
+            ..Self::default()
+        };
+        left
     }
 
     pub(crate) fn assert_clean(&self) {
@@ -116,12 +169,30 @@ impl State {
         );
     }
 
-    pub(crate) fn begin(&mut self, name: &'static str) -> Outcome {
-        const OUT_OF_MEMORY: u32 = 2;
+    pub(crate) fn note(&mut self, name: &'static str) {
         self.calls.push(Call {
             name,
             ..Call::default()
         });
+    }
+
+    /// Lets the fault strike if this is its call, and says whether the call finds no memory.
+    pub(crate) fn strikes(&mut self, side: Side, name: &'static str) -> bool {
+        self.fallible.push(name);
+        let Some(fault) = self.fault.take_if(|fault| fault.call == name) else {
+            return false;
+        };
+        match fault.after.checked_sub(1) {
+            Some(after) => self.fault = Some(Fault { after, ..fault }),
+            None if fault.loses => self.lose(side),
+            None => return true,
+        }
+        false
+    }
+
+    pub(crate) fn begin(&mut self, name: &'static str) -> Outcome {
+        const OUT_OF_MEMORY: u32 = 2;
+        self.note(name);
         let frees = [
             "Destroy",
             "Free",
@@ -135,7 +206,9 @@ impl State {
         if frees.iter().any(|word| name.contains(word)) {
             return Ok(());
         }
-        let due = self.fail_after == Some(0);
+        // Switching contexts only changes a value of the calling thread.
+        let struck = !name.contains("Current") && self.strikes(Side::Cuda, name);
+        let due = struck || self.fail_after == Some(0);
         self.fail_after = self.fail_after.and_then(|count| count.checked_sub(1));
         match self.lost {
             _ if due => Err(OUT_OF_MEMORY),
@@ -152,9 +225,13 @@ impl State {
         self.call().inputs.push(bytes.into());
     }
 
-    pub(crate) fn violate<T>(&mut self, code: u32, rule: &str) -> Result<T, u32> {
+    pub(crate) fn complain(&mut self, rule: &str) {
         let name = self.call().name;
         self.violations.push(format!("{name}: {rule}"));
+    }
+
+    pub(crate) fn violate<T>(&mut self, code: u32, rule: &str) -> Result<T, u32> {
+        self.complain(rule);
         Err(code)
     }
 
@@ -165,7 +242,7 @@ impl State {
         }
     }
 
-    fn new_handle(&mut self) -> u64 {
+    pub(crate) fn new_handle(&mut self) -> u64 {
         // Far apart, so that a handle can be the address of an allocation.
         self.next_handle += 1 << 32;
         self.next_handle
@@ -200,6 +277,7 @@ impl State {
                 context,
                 parent,
                 size: 0,
+                imports: 0,
             },
         );
         Ok(())
@@ -231,6 +309,7 @@ impl State {
         if self.objects.values().any(|object| object.parent == handle) {
             return self.violate(INVALID_HANDLE, "something still depends on the object");
         }
+        self.check_unused(handle);
         self.objects.remove(&handle);
         Ok(())
     }
