@@ -1,9 +1,9 @@
 //! Waking one of the executor's threads.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use crossbeam::sync::{Parker, Unparker};
+use super::sync::{AtomicBool, Parker, Unparker};
 
 /// Tells a thread to look for work.
 pub(super) struct Bell {

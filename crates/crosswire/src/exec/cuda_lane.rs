@@ -5,8 +5,8 @@ use crosswire_scheduler::{Issued, Lane, Part, Ticket};
 
 use super::kernel::{Side, prepare};
 use super::lane::{Job, Outcome, named};
-use super::{RunData, guarded};
-use crate::error::{ErrorKind, Lift, Result};
+use super::{RunData, contained, guarded};
+use crate::error::{Error, ErrorKind, Lift, Result};
 use crate::gpu::Line;
 use crate::gpu::cuda::CudaSide;
 use crate::graph::steps::{Body, StepDecl};
@@ -24,7 +24,7 @@ pub(super) fn issue(
         job.backend.make_wait(stream, wait.into())?;
     }
     for (part, run) in job.parts {
-        if let Err(error) = issue_part(job, cuda, part, run, &mut outcome.spans) {
+        if let Err(error) = contained(|| issue_part(job, cuda, part, run, &mut outcome.spans)) {
             outcome.failures.push((part.run, error));
         }
     }
@@ -37,12 +37,25 @@ pub(super) fn issue(
             }
         })?;
     }
-    // A part that failed may have enqueued work, so it signals too. If that cannot be done, nothing
-    // can ever be ordered after the stream again.
-    let signal = ticket.signal(|value| cuda.signal(stream, Line::Lane(Lane::Cuda), value));
-    signal
-        .map(Some)
-        .map_err(|error| error.of_kind(ErrorKind::Lost))
+    // A part that failed may have enqueued work, so it signals too.
+    let signal = |value| {
+        (cuda.signal(stream, Line::Lane(Lane::Cuda), value))
+            .or_else(|error| signal_from_host(job, cuda, value, error))
+    };
+    ticket.signal(signal).map(Some)
+}
+
+/// Stands in for a signal that the stream refused. If that cannot be done either, nothing can ever
+/// be ordered after the stream again.
+fn signal_from_host(job: &Job<'_>, cuda: &CudaSide, value: u64, refusal: Error) -> Result<()> {
+    let timeline = job.backend.timeline(Line::Lane(Lane::Cuda));
+    let signalled = refusal.kind() != ErrorKind::Lost
+        && cuda.stream.synchronize().is_ok()
+        // SAFETY: the stream is idle, so each earlier signal has happened, and none is to come.
+        && unsafe { timeline.signal(value) }.is_ok();
+    signalled
+        .then_some(())
+        .ok_or(refusal.of_kind(ErrorKind::Lost))
 }
 
 fn issue_part(

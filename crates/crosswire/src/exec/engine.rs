@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crosswire_scheduler::{Issuer, Lane, PipelineId, RunId, SharedKey};
-use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::bell::Bell;
 use super::pool::Pool;
+use super::sync::{Condvar, Mutex, MutexGuard};
 use super::{After, Frame, RunData, Shared};
 use crate::compile::Compiled;
 use crate::error::{Error, ErrorKind, Result};
@@ -37,8 +37,10 @@ pub(super) struct State {
     pub errors: Vec<Error>,
     pub pool: Pool,
     pub trace: Option<Arc<Recording>>,
-    /// Why the `Gpu` is lost, and whether on CUDA's side.
-    pub lost: Option<(Error, bool)>,
+    /// Why the `Gpu` is lost.
+    pub lost: Option<Error>,
+    /// Whether Vulkan's side is lost, and whether CUDA's is.
+    pub dead: [bool; 2],
     /// Whether the last handle to the `Gpu` has gone.
     pub closing: bool,
 }
@@ -55,6 +57,8 @@ pub(super) struct PipelineState {
     submitted: u64,
     /// Whether its handle has gone and nobody is waiting for its runs.
     pub abandoned: bool,
+    /// Whether its runs outlasted the deadline when it was dropped.
+    pub overdue: bool,
 }
 
 pub(super) struct RunState {
@@ -76,6 +80,7 @@ impl State {
             pool,
             trace: None,
             lost: None,
+            dead: [false; 2],
             closing: false,
         }
     }
@@ -198,6 +203,7 @@ impl Engine {
             unfinished: 0,
             submitted: 0,
             abandoned: false,
+            overdue: false,
         };
         let mut state = self.state.lock();
         let id = state.issuer.add_pipeline(plan);
@@ -208,7 +214,7 @@ impl Engine {
     /// Takes a place in a pipeline's queue, with a frame if one is free.
     pub fn reserve(&self, id: PipelineId, most: usize) -> Result<Option<Arc<Frame>>> {
         let mut state = self.state.lock();
-        if let Some((error, _)) = &state.lost {
+        if let Some(error) = &state.lost {
             return Err(error.clone());
         }
         let pipeline = state
@@ -315,25 +321,6 @@ impl Engine {
     /// Drops what is known of memory that nothing will use again.
     pub fn forget(&self, key: u64) {
         self.state.lock().issuer.forget(SharedKey(key));
-    }
-
-    /// Fails every run, now and later. The watchers then release whatever waits on the lost side.
-    pub fn lose(self: &Arc<Self>, cause: &Error, cuda: bool) {
-        let side = if cuda {
-            "CUDA context"
-        } else {
-            "Vulkan device"
-        };
-        let error = cause
-            .clone()
-            .of_kind(ErrorKind::Lost)
-            .about(format_args!("the {side} is lost"));
-        tracing::error!("{error}");
-        self.update(|state| {
-            state.issuer.lose(error.clone());
-            state.errors.push(error.clone());
-            state.lost.get_or_insert((error, cuda));
-        });
     }
 
     /// Starts or stops a trace, and gives the one that was running.

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use crossbeam::sync::Parker;
 use crosswire_scheduler::{Issued, Lane, Part, RunId, Ticket};
 use smallvec::SmallVec;
 
 use super::engine::Engine;
-use super::{RunData, cuda_lane, twin_lane, vulkan_lane};
+use super::sync::Parker;
+use super::{RunData, contained, cuda_lane, twin_lane, vulkan_lane};
 use crate::compile::Compiled;
 use crate::error::{Error, ErrorKind, Result};
 use crate::gpu::Backend;
@@ -94,41 +94,57 @@ pub(super) fn issue(engine: &Arc<Engine>, lane: Lane, parker: &Parker) {
 
 fn issue_ticket(engine: &Arc<Engine>, job: &Job<'_>, ticket: &mut Ticket) -> Vec<(RunId, Error)> {
     let mut outcome = Outcome::default();
-    let issued = match (job.lane, &job.backend.cuda) {
-        (Lane::Cuda, Some(cuda)) => cuda_lane::issue(job, cuda, ticket, &mut outcome),
-        (Lane::Cuda, None) => twin_lane::issue(job, ticket, &mut outcome),
-        _ => vulkan_lane::issue(job, ticket, &mut outcome),
-    };
-    match (issued, job.trace) {
-        (Ok(Some(signal)), Some(trace)) => trace.issued(signal, job.waits, outcome.spans),
-        (Ok(_), _) => {}
-        (Err(error), _) => fail_ticket(engine, job, &error, &mut outcome.failures),
+    let issued = contained(|| {
+        let signal = match (job.lane, &job.backend.cuda) {
+            (Lane::Cuda, Some(cuda)) => cuda_lane::issue(job, cuda, ticket, &mut outcome),
+            (Lane::Cuda, None) => twin_lane::issue(job, ticket, &mut outcome),
+            _ => vulkan_lane::issue(job, ticket, &mut outcome),
+        };
+        if let (Some(signal), Some(trace)) = (signal?, job.trace) {
+            trace.issued(signal, job.waits, std::mem::take(&mut outcome.spans));
+        }
+        Ok(())
+    });
+    if issued.is_ok() && outcome.failures.is_empty() {
+        return outcome.failures;
     }
-    outcome.failures
+    blame(engine, job, issued.err(), &outcome.failures)
 }
 
-/// Fails the parts of a ticket that could not be handed to its driver.
-fn fail_ticket(
+/// Gives each failed part an error that names a step. `whole` is why the ticket could not be handed
+/// to its driver, which fails them all.
+fn blame(
     engine: &Arc<Engine>,
     job: &Job<'_>,
-    error: &Error,
-    failures: &mut Vec<(RunId, Error)>,
-) {
-    if error.kind() == ErrorKind::Lost {
+    whole: Option<Error>,
+    own: &[(RunId, Error)],
+) -> Vec<(RunId, Error)> {
+    let blame = |(part, _): &(Part, _)| {
+        let own = own.iter().find(|(run, _)| *run == part.run);
+        let error = own.map(|(_, error)| error).or(whole.as_ref())?.clone();
+        let error = match job.steps(part).next().filter(|_| error.step().is_none()) {
+            Some((_, first)) => error.in_step(&first.label),
+            None => error,
+        };
+        Some((part.run, error))
+    };
+    let failures: Vec<_> = job.parts.iter().filter_map(blame).collect();
+    let mut errors = whole.iter().chain(own.iter().map(|(_, error)| error));
+    if errors.any(|error| error.kind() == ErrorKind::Lost) {
         // A failed step is the likeliest cause, and the only clue to it.
-        let cause = failures.first().map_or(error, |(_, failure)| failure);
-        engine.lose(cause, job.lane == Lane::Cuda && !job.backend.is_software());
-    }
-    for (part, _) in job.parts {
-        if failures.iter().all(|(run, _)| *run != part.run) {
-            let label = job.steps(part).next().map_or("", |(_, step)| &step.label);
-            failures.push((part.run, error.clone().in_step(label)));
+        let is_clue = |run| own.first().is_none_or(|(first, _)| *first == run);
+        if let Some((_, cause)) = failures.iter().find(|(run, _)| is_clue(*run)) {
+            engine.lose(cause, job.lane == Lane::Cuda && !job.backend.is_software());
         }
     }
+    failures
 }
 
 /// Issues one step under its name, and names it in any error.
 pub(super) fn named<T>(step: &StepDecl, issue: impl FnOnce() -> Result<T>) -> Result<T> {
-    let _span = tracing::trace_span!("step", label = step.label).entered();
-    issue().map_err(|error| error.in_step(&step.label))
+    let issued = contained(|| {
+        let _span = tracing::trace_span!("step", label = step.label).entered();
+        issue()
+    });
+    issued.map_err(|error| error.in_step(&step.label))
 }

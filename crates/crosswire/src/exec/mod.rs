@@ -9,9 +9,12 @@ mod engine;
 mod frame;
 mod kernel;
 mod lane;
+mod loss;
 mod pool;
 mod record;
 pub(crate) mod replay;
+#[cfg_attr(test, path = "../../tests/threads/mod.rs")]
+mod sync;
 mod threads;
 mod twin_lane;
 mod vulkan_lane;
@@ -27,12 +30,12 @@ pub(crate) use frame::{After, Frame, RunData, Shared};
 pub(crate) use threads::Threads;
 pub(crate) use wait::Until;
 
-thread_local! {
+sync::thread_local! {
     static ON_EXECUTOR: Cell<bool> = const { Cell::new(false) };
 }
 
 fn on_executor() -> bool {
-    ON_EXECUTOR.get()
+    ON_EXECUTOR.with(Cell::get)
 }
 
 /// A closure that waited for a run could be holding up the very lane that the run needs.
@@ -45,19 +48,20 @@ pub(crate) fn refuse_inside_step() -> Result<()> {
     Ok(())
 }
 
-/// Calls user code, and turns its error or panic into ours.
+/// Calls user code, and turns its error or panic into ours. Printing its error is user code too.
 fn guarded(call: impl FnOnce() -> StepResult) -> Result<()> {
-    match catch_unwind(AssertUnwindSafe(call)) {
-        Ok(result) => result.map_err(Error::returned),
-        Err(panic) => {
-            let text = panic.downcast_ref::<&str>().copied();
-            let text = text.or_else(|| panic.downcast_ref::<String>().map(String::as_str));
-            Err(Error::new(
-                ErrorKind::StepFailed,
-                format!("panicked: {}", text.unwrap_or("(not with a message)")),
-            ))
-        }
-    }
+    contained(|| call().map_err(Error::returned))
+}
+
+/// Turns a panic into an error. A thread that died of one would never give its ticket back.
+fn contained<T>(call: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(call)).unwrap_or_else(|panic| {
+        let text = panic.downcast_ref::<&str>().copied();
+        let text = text.or_else(|| panic.downcast_ref::<String>().map(String::as_str));
+        let message = format!("panicked: {}", text.unwrap_or("(not with a message)"));
+        dispose(panic);
+        Err(Error::new(ErrorKind::StepFailed, message))
+    })
 }
 
 /// Drops something whose destructor is user code.

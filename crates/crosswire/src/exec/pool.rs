@@ -1,15 +1,14 @@
 //! The worker pool, which runs host steps and the user's destructors.
 
 use std::sync::Arc;
-use std::thread::JoinHandle;
 use std::time::Instant;
 
-use crossbeam::channel::{Receiver, Sender, unbounded};
 use crosswire_scheduler::{HostTicket, Lane};
 
 use super::engine::{Engine, State};
+use super::sync::{JoinHandle, Receiver, Sender, unbounded};
 use super::threads::spawn;
-use super::{RunData, dispose, guarded};
+use super::{RunData, contained, dispose, guarded};
 use crate::compile::Compiled;
 use crate::error::Result;
 use crate::graph::steps::Body;
@@ -119,19 +118,19 @@ impl Engine {
                 let Body::Host(call) = &step.body else {
                     unreachable!("only host steps get host tickets")
                 };
-                let (span, start) = (
-                    tracing::trace_span!("step", label = step.label).entered(),
-                    Instant::now(),
-                );
-                // SAFETY: the step's dependencies are complete, and lowering gave it host memory.
-                let mut cursor = unsafe { Cursor::new(&step.args, &run, None) };
-                let result = guarded(|| call.lock()(&Context::new(&run, false), &mut cursor));
+                let start = Instant::now();
+                let result = contained(|| {
+                    let _span = tracing::trace_span!("step", label = step.label).entered();
+                    // SAFETY: the step's dependencies are complete, and lowering gave it host memory.
+                    let mut cursor = unsafe { Cursor::new(&step.args, &run, None) };
+                    guarded(|| call.lock()(&Context::new(&run, false), &mut cursor))
+                });
                 let result = result.map_err(|error| error.in_step(&step.label));
                 if let Some(trace) = trace {
                     trace.add(Span::on_host(Lane::Host, &step.label, run.number, start));
                 }
                 // The state's own references go last, so that user destructors run where it chooses.
-                drop((span, compiled, run));
+                drop((compiled, run));
                 self.update(|state| {
                     state.pool.steps -= 1;
                     state.errors.extend(result.clone().err());

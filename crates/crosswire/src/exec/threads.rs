@@ -1,16 +1,14 @@
 //! Starting and stopping the executor's threads.
 
 use std::sync::Arc;
-use std::thread::JoinHandle;
 use std::time::Duration;
 
-use crossbeam::sync::Parker;
 use crosswire_scheduler::Lane;
-use parking_lot::{Condvar, Mutex};
 
 use super::bell::Bell;
 use super::engine::{Engine, State};
 use super::pool::Pool;
+use super::sync::{Builder, Condvar, JoinHandle, Mutex, Parker};
 use super::wait::deadline;
 use super::{ON_EXECUTOR, lane, on_executor, watcher};
 use crate::error::{Error, ErrorKind, Result};
@@ -30,11 +28,11 @@ pub(crate) struct Threads {
 
 pub(super) fn spawn(name: String, body: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
     let body = || {
-        ON_EXECUTOR.set(true);
+        ON_EXECUTOR.with(|flag| flag.set(true));
         body();
     };
     // As much as a main thread has: closures may run Python, or a model's whole forward pass.
-    let builder = std::thread::Builder::new().name(name).stack_size(8 << 20);
+    let builder = Builder::new().name(name).stack_size(8 << 20);
     builder.spawn(body).map_err(|error| {
         Error::new(
             ErrorKind::OutOfMemory,
@@ -85,16 +83,19 @@ impl Drop for Threads {
         if on_executor() {
             return;
         }
-        // Every pipeline has had its time to drain, so a run that is unfinished now is stuck.
+        // A pipeline that a closure dropped has not had its time to drain. The others have.
         let (mut state, deadline) = (engine.state.lock(), deadline(engine.backend.timeout));
-        while state.unfinished == 0 && !state.pool.is_idle() {
+        let is_busy = |state: &State| state.unfinished > 0 || !state.pool.is_idle();
+        while is_busy(&state) && !state.pipelines.values().any(|pipeline| pipeline.overdue) {
             if engine.changed.wait_until(&mut state, deadline).timed_out() {
                 break;
             }
         }
-        if state.unfinished > 0 || !state.pool.is_idle() {
+        if is_busy(&state) {
+            let runs = state.unfinished;
+            drop(state);
             tracing::warn!(
-                runs = state.unfinished,
+                runs,
                 "the GPU closes with work unfinished; what it uses is leaked"
             );
             return;

@@ -146,7 +146,7 @@ impl Engine {
         state
             .lost
             .as_ref()
-            .map_or(Ok(true), |(error, _)| Err(error.clone()))
+            .map_or(Ok(true), |error| Err(error.clone()))
     }
 
     /// Fails a pipeline's unopened gates, and lets its runs drain until the deadline.
@@ -178,9 +178,10 @@ impl Engine {
         }
         match state.pipelines.get_mut(&id) {
             Some(pipeline) if pipeline.unfinished > 0 => {
-                pipeline.abandoned = true;
+                (pipeline.abandoned, pipeline.overdue) = (true, !on_executor());
                 if !on_executor() {
                     let runs = pipeline.unfinished;
+                    drop(state);
                     tracing::warn!(
                         runs,
                         "a pipeline did not drain within {timeout:?}; its memory is kept until it does"

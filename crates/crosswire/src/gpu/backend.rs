@@ -1,7 +1,7 @@
 //! The driver objects behind a `Gpu`: a Vulkan device, its timelines, and CUDA if there is any.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crosswire_cuda::{Context, Event};
 use crosswire_scheduler::{Issued, Lane};
@@ -63,6 +63,8 @@ pub(crate) struct Backend {
     timelines: Vec<Timeline>,
     /// The last values issued on `FromVulkan` and `FromCuda`.
     relayed: [Mutex<u64>; 2],
+    /// By line, the last value that the host has signalled for a lost side.
+    released: Mutex<[u64; Line::COUNT]>,
     pub device: Arc<Device>,
 }
 
@@ -88,15 +90,17 @@ impl Backend {
                 .transpose()?,
             timelines,
             relayed: Default::default(),
+            released: Mutex::default(),
             device,
         };
         match backend.try_semaphores() {
             Ok(()) => Ok(backend),
-            Err(error) => {
-                // The drivers may still be using the semaphores.
+            Err(error) if error.kind() == ErrorKind::Unavailable => {
+                // The drivers still have the signal that did not come.
                 std::mem::forget(backend);
                 Err(error)
             }
+            Err(error) => Err(error),
         }
     }
 
@@ -191,6 +195,12 @@ impl Backend {
         Ok(signal)
     }
 
+    /// Whether a signal that follows one of the application's streams is still to come.
+    pub fn is_relaying_cuda(&self) -> bool {
+        let last = self.relayed[1].try_lock().map_or(u64::MAX, |last| *last);
+        (self.timeline(Line::FromCuda).value()).is_ok_and(|reached| reached < last)
+    }
+
     /// Signals from the host what a lost side has issued and will never signal. `issued` gives a
     /// lane's last value.
     pub fn signal_for_lost(&self, cuda: bool, issued: impl Fn(Lane) -> u64) {
@@ -205,18 +215,39 @@ impl Backend {
         let relayed = self.relayed[usize::from(cuda)]
             .try_lock()
             .map_or(0, |last| *last);
+        let mut released = self.released.lock();
         for (line, value) in lanes
             .map(|lane| (Line::Lane(lane), issued(lane)))
             .chain([(relay, relayed)])
         {
-            let timeline = self.timeline(line);
-            if timeline.value().is_ok_and(|reached| reached < value) {
-                // SAFETY: the value is above the current one, and the lost side signals no more.
+            let (timeline, last) = (self.timeline(line), &mut released[line.index()]);
+            // A lost device may refuse to say how far it came.
+            if *last < value && !timeline.value().is_ok_and(|reached| reached >= value) {
+                // SAFETY: the value is not known to be reached, and the lost side signals no more.
                 if let Err(error) = unsafe { timeline.signal(value) } {
                     tracing::warn!("could not release the waits on a lost device: {error}");
+                    continue;
                 }
             }
+            *last = value.max(*last);
         }
+    }
+
+    /// Whether a stream may still have work. One whose context is lost has none.
+    pub fn is_busy(stream: &crosswire_cuda::Stream) -> bool {
+        is_unfinished(stream.is_idle().lift())
+    }
+
+    /// Whether work that belongs to no run is left: relays to and from the application, and waits
+    /// whose submission failed.
+    fn has_loose_ends(&self) -> bool {
+        let last = Signal {
+            line: Line::FromVulkan,
+            value: *self.relayed[0].lock(),
+        };
+        let mut streams =
+            (self.cuda.iter()).flat_map(|cuda| [&cuda.stream, &cuda.relay, &cuda.outlet]);
+        is_unfinished(self.wait(last, Duration::ZERO)) || streams.any(Self::is_busy)
     }
 
     /// Fails if the validation layer has found a fault since the last call.
@@ -236,21 +267,25 @@ impl Backend {
     }
 }
 
+/// Reads a driver's answer to whether work has finished. Only a lack of memory is worth asking again.
+fn is_unfinished(finished: Result<bool>) -> bool {
+    finished.map_or_else(|error| error.kind() == ErrorKind::OutOfMemory, |done| !done)
+}
+
 impl Drop for Backend {
     fn drop(&mut self) {
-        // A run with no GPU steps can finish before the relay that it asked for.
-        for (line, last) in [Line::FromVulkan, Line::FromCuda]
-            .into_iter()
-            .zip(&self.relayed)
-        {
-            let value = *last.lock();
-            if let Ok(false) = self.wait(Signal { line, value }, self.timeout) {
+        let start = Instant::now();
+        while self.has_loose_ends() {
+            if start.elapsed() >= self.timeout {
                 tracing::warn!(
-                    "the application's work has not finished, so the semaphores are leaked"
+                    "the application's work has not finished, so the GPU's objects are leaked"
                 );
-                std::mem::forget((self.cuda.take(), std::mem::take(&mut self.timelines)));
+                // Freeing CUDA's memory would wait for that work too.
+                let heaps = std::mem::take(&mut self.heaps);
+                std::mem::forget((heaps, self.cuda.take(), std::mem::take(&mut self.timelines)));
                 return;
             }
+            std::thread::sleep(Duration::from_millis(1));
         }
     }
 }
