@@ -1,0 +1,11 @@
+//! The real executor on simulated Vulkan and CUDA drivers, which fail, stall and get lost.
+//!
+//! After each test the drivers also report early waits, leaks, and whatever was freed twice or
+//! while in use.
+
+#![cfg(target_os = "linux")]
+
+mod opening;
+mod running;
+mod scene;
+mod sweep;

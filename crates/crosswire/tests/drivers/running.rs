@@ -1,0 +1,243 @@
+//! Steady state, endless work, a loss under running work, and panics on the executor's threads.
+
+use std::time::{Duration, Instant};
+
+use crosswire::{ErrorKind, Gpu, Options, Pipeline, Result, Value};
+use crosswire_fake_cuda::{Side, fake, with_fake_driver};
+
+use crate::scene::{PATIENCE, Scene, assert_says, kernel, open};
+
+const BRIEF: Duration = Duration::from_millis(150);
+
+fn on_a_gpu(test: impl FnOnce(Gpu) -> Result<()>) {
+    with_fake_driver(|| open().and_then(test).unwrap());
+}
+
+/// Vulkan, then CUDA, then Vulkan, with nothing for the host to do.
+fn crossing(gpu: &Gpu, timeout: Duration) -> Result<Pipeline> {
+    let (stir, mut graph) = (kernel(gpu)?, gpu.graph());
+    let [x, y] = ["x", "y"].map(|label| graph.buffer::<u32>(label, 4));
+    graph.fill("first", x, 0);
+    // SAFETY: the drivers run no kernel.
+    unsafe { graph.launch("second", &stir, 4, (x.update(), 1u32, 4u32)) };
+    graph.copy("third", x, y);
+    graph.keep(y);
+    graph.compile_with(Options::default().inline(false).timeout(timeout))
+}
+
+#[track_caller]
+fn eventually(holds: impl Fn() -> bool) {
+    let start = Instant::now();
+    while !holds() {
+        assert!(start.elapsed() < PATIENCE);
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}
+
+#[test]
+fn steady_state_allocates_imports_and_compiles_nothing() {
+    on_a_gpu(|gpu| {
+        let scene = Scene::new(&gpu)?;
+        let mut makers = (0..4).map(|round| {
+            (0..10).for_each(|seed| scene.check(10 * round + seed).unwrap());
+            let mut names = fake().take_names();
+            assert!(names.contains(&"cuGraphLaunch") && names.contains(&"vkQueueSubmit2"));
+            let words = [
+                "Create",
+                "Alloc",
+                "Import",
+                "Mapped",
+                "Load",
+                "Instantiate",
+                "Capture",
+            ];
+            names.retain(|name| words.iter().any(|word| name.contains(word)));
+            names
+        });
+        assert!(!makers.next().unwrap().is_empty());
+        assert_eq!(makers.flatten().collect::<Vec<_>>(), [""; 0]);
+        Ok(())
+    });
+}
+
+#[test]
+fn endless_work_times_out_and_is_freed_if_it_ever_ends() {
+    with_fake_driver(|| {
+        for (side, lane, step) in [
+            (Side::Vulkan, "vulkan", "first"),
+            (Side::Cuda, "cuda", "second"),
+        ] {
+            let gpu = open().unwrap();
+            let pipeline = crossing(&gpu, BRIEF).unwrap();
+            fake().stalled = Some(side);
+            let run = pipeline.submit(()).unwrap();
+            let stuck = format!("the {lane} lane stopped at value 0: step \"{step}\"");
+            eventually(|| {
+                let error = run.wait().unwrap_err();
+                assert_eq!(error.kind(), ErrorKind::TimedOut);
+                let text = error.to_string().to_lowercase();
+                text.contains(&stuck) && text.contains("owes value 1")
+            });
+            drop((run, pipeline, gpu));
+            assert!(fake().live().contains(&"Memory"));
+            fake().stalled = None;
+            eventually(|| fake().live().is_empty() && fake().retained == [0; 2]);
+        }
+    });
+}
+
+#[test]
+fn a_loss_under_running_work_fails_every_run_and_releases_the_other_side() {
+    with_fake_driver(|| {
+        for (side, words) in [
+            (Side::Vulkan, ["the Vulkan device is lost", "\"first\""]),
+            (Side::Cuda, ["the CUDA context is lost", "\"second\""]),
+        ] {
+            let gpu = open().unwrap();
+            let [pipeline, other] = [(); 2].map(|()| crossing(&gpu, PATIENCE).unwrap());
+            fake().stalled = Some(side);
+            let run = pipeline.submit(()).unwrap();
+            run.semaphores().unwrap();
+            // The loss then finds the queues of the other side parked behind the stalled one.
+            run.set_timeout(BRIEF);
+            eventually(|| run.wait().unwrap_err().to_string().contains(words[1]));
+            run.set_timeout(PATIENCE);
+            let behind = pipeline.submit(()).unwrap();
+            fake().lose(side);
+            for error in [
+                run.wait().err(),
+                behind.wait().err(),
+                other.submit(()).err(),
+            ] {
+                assert_eq!(
+                    error.as_ref().map(crosswire::Error::kind),
+                    Some(ErrorKind::Lost)
+                );
+                assert_says(&error.unwrap(), &words[..1]);
+            }
+            assert_says(&run.wait().unwrap_err(), &words);
+            eventually(|| fake().lagging() == 0);
+            drop((run, behind, pipeline, other, gpu));
+            assert_eq!(fake().restart(), [""; 0]);
+        }
+    });
+}
+
+#[test]
+fn a_loss_is_noticed_when_only_vulkan_waits_for_the_applications_stream() {
+    on_a_gpu(|gpu| {
+        let context = crosswire_cuda::Context::primary(0).unwrap();
+        let (stream, mut graph) = (crosswire_cuda::Stream::new(&context).unwrap(), gpu.graph());
+        let x = graph.buffer::<u32>("x", 4);
+        graph.fill("fill", x, 0);
+        graph.keep(x);
+        let pipeline = graph.compile()?;
+        fake().stalled = Some(Side::Cuda);
+        // SAFETY: the stream is alive, in the primary context that the `Gpu` uses too.
+        let run = pipeline.submit(unsafe { Value::after_stream(stream.raw()) })?;
+        run.semaphores()?;
+        fake().lose(Side::Cuda);
+        assert_says(
+            &run.wait().unwrap_err(),
+            &["the CUDA context is lost", "\"fill\""],
+        );
+        Ok(())
+    });
+}
+
+#[derive(Debug)]
+struct Unprintable;
+
+impl std::fmt::Display for Unprintable {
+    fn fmt(&self, _: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        panic!("planted")
+    }
+}
+
+impl std::error::Error for Unprintable {}
+
+#[test]
+fn an_error_that_panics_when_printed_fails_only_its_run() {
+    on_a_gpu(|gpu| {
+        let mut graph = gpu.graph();
+        let x = graph.buffer::<u32>("x", 4);
+        graph.cuda("odd", x.write(), |cuda, _| match cuda.run() {
+            0 => Err(Unprintable.into()),
+            _ => Ok(()),
+        });
+        let pipeline = graph.compile()?;
+        assert_says(
+            &pipeline.submit(())?.wait().unwrap_err(),
+            &["\"odd\"", "panicked: planted"],
+        );
+        pipeline.submit(())?.wait()
+    });
+}
+
+/// Panics as the executor starts its nth step, outside any closure.
+struct Trap(std::sync::atomic::AtomicIsize);
+
+impl tracing::Subscriber for Trap {
+    fn enabled(&self, what: &tracing::Metadata<'_>) -> bool {
+        let left = || self.0.fetch_sub(1, std::sync::atomic::Ordering::SeqCst);
+        assert!(what.name() != "step" || left() != 0, "planted");
+        false
+    }
+    fn register_callsite(&self, _: &tracing::Metadata<'_>) -> tracing::subscriber::Interest {
+        tracing::subscriber::Interest::sometimes()
+    }
+    fn new_span(&self, _: &tracing::span::Attributes<'_>) -> tracing::Id {
+        unreachable!("nothing is enabled")
+    }
+    fn record(&self, _: &tracing::Id, _: &tracing::span::Record<'_>) {}
+    fn record_follows_from(&self, _: &tracing::Id, _: &tracing::Id) {}
+    fn event(&self, _: &tracing::Event<'_>) {}
+    fn enter(&self, _: &tracing::Id) {}
+    fn exit(&self, _: &tracing::Id) {}
+}
+
+#[test]
+fn a_panic_in_the_executor_at_each_step_fails_only_its_run() {
+    on_a_gpu(|gpu| {
+        let trap = std::sync::Arc::new(Trap((-1).into()));
+        tracing::subscriber::set_global_default(trap.clone()).unwrap();
+        let mut named = std::collections::BTreeSet::new();
+        for nth in 0.. {
+            let scene = Scene::new(&gpu)?;
+            trap.0.store(nth, std::sync::atomic::Ordering::SeqCst);
+            let Err(error) = scene.check(1) else { break };
+            assert_says(&error, &["panicked: planted"]);
+            named.insert(error.step().unwrap().to_owned());
+            scene.check(2)?;
+        }
+        assert!(
+            ["dispatch", "launch", "add"]
+                .iter()
+                .all(|step| named.contains(*step)),
+            "{named:?}"
+        );
+        Ok(())
+    });
+}
+
+#[test]
+fn control_the_drivers_catch_an_early_wait() {
+    with_fake_driver(|| {
+        let gpu = open().unwrap();
+        let pipeline = crossing(&gpu, BRIEF).unwrap();
+        fake().stalled = Some(Side::Vulkan);
+        let run = pipeline.submit(()).unwrap();
+        run.set_timeout(PATIENCE);
+        let (semaphore, value) = run.semaphores().unwrap()[0];
+        // SAFETY: this breaks the rule on purpose, on drivers that only take note.
+        drop(pipeline.submit(unsafe { Value::after_semaphore(semaphore, value + 100) }));
+        let found = std::mem::take(&mut fake().violations);
+        assert_eq!(
+            found,
+            ["vkQueueSubmit2: a wait was issued before its signal"]
+        );
+        fake().lose(Side::Vulkan);
+        drop((run, pipeline, gpu));
+        eventually(|| fake().live().is_empty() && fake().retained == [0; 2]);
+    });
+}

@@ -1,0 +1,115 @@
+//! A graph with every kind of step, and what else these tests share.
+
+use std::time::Duration;
+
+use crosswire::{
+    Draw, Error, Format, Gate, Gpu, ImageDesc, Kernel, Options, Output, Param, Pipeline, Result,
+    Run, Sampler, Shader,
+};
+
+const N: usize = 16;
+pub const PATIENCE: Duration = Duration::from_secs(20);
+
+pub fn open() -> Result<Gpu> {
+    Gpu::builder().timeout(PATIENCE).open()
+}
+
+pub fn kernel(gpu: &Gpu) -> Result<crosswire::CompiledKernel> {
+    gpu.kernel(Kernel::cuda_c(
+        include_str!("../graphs/programs/step.cu"),
+        "stir",
+    ))
+}
+
+#[track_caller]
+pub fn assert_says(error: &Error, parts: &[&str]) {
+    let missing = parts
+        .iter()
+        .find(|part| !error.to_string().contains(**part));
+    assert_eq!(missing, None, "in: {error}");
+}
+
+pub struct Scene {
+    pub pipeline: Pipeline,
+    seed: Param<u32>,
+    gate: Gate,
+    result: Output<u32>,
+}
+
+impl Scene {
+    /// The drivers copy and do not compute, so the result is what the host steps make of the seed.
+    pub fn new(gpu: &Gpu) -> Result<Self> {
+        let shader = Shader::wgsl(include_str!("../graphs/programs/step.wgsl"));
+        let (shader, stir) = (gpu.shader(shader.entry("stir"))?, kernel(gpu)?);
+        let draws = Shader::wgsl(include_str!("../graphs/images/programs/draws.wgsl"));
+        let program = gpu.program(draws.clone().entry("placed"), draws.entry("painted"))?;
+        let (state, pinned) = (
+            gpu.persistent::<u32>("state", N)?,
+            gpu.pinned::<[f32; 2]>(3)?,
+        );
+
+        let mut graph = gpu.graph();
+        let (seed, gate) = (graph.param::<u32>("seed"), graph.gate("go"));
+        let (x, state) = (graph.ring::<u32>("x", N, 1).slot(0), graph.import(&state));
+        let (y, corners) = (graph.buffer::<u32>("y", N), graph.buffer("corners", 3));
+        let picture = graph.image("picture", ImageDesc::new(Format::Rgba8Unorm, 8, 1));
+        let load = graph.host("load", (x.write(), seed), |_, (x, seed)| {
+            x.fill(seed);
+            Ok(())
+        });
+        load.after(gate);
+        graph.upload_pinned("pinned", corners, pinned.freeze());
+        graph.fill("fill", state, 0);
+        graph.dispatch("dispatch", &shader, N, (x.update(), seed, 1u32));
+        let draw = Draw::new(&program, 3)
+            .vertices(corners)
+            .color(picture, [0.0; 4]);
+        graph.draw("draw", draw, (crosswire::ByValue([1f32; 4]), 0f32));
+        // SAFETY: the drivers run no kernel.
+        unsafe { graph.launch("launch", &stir, N, (x.update(), seed, N as u32)) };
+        let replayed = graph.cuda("replayed", x.update(), move |cuda, x| {
+            // SAFETY: as above.
+            Ok(unsafe { cuda.launch(&stir, N, (&x, 1u32, N as u32)) }?)
+        });
+        // SAFETY: the closure uses only its view and a kernel that it owns.
+        unsafe { replayed.replayable() };
+        let args = (
+            x.update(),
+            state.update(),
+            picture.sampled(Sampler::NEAREST),
+        );
+        graph.cuda("cuda", args, |_, (_, _, picture)| {
+            Ok(picture.handle().map(drop)?)
+        });
+        graph.vulkan("vulkan", x.update(), |_, _| Ok(()));
+        graph.copy("copy", x, y);
+        graph.host("add", y.update(), |_, y| {
+            y.iter_mut().for_each(|y| *y += 1);
+            Ok(())
+        });
+        graph.download("download", state, |_, _| Ok(()));
+        let result = graph.output(y);
+        let pipeline = graph.compile_with(Options::default().inline(false))?;
+        Ok(Self {
+            pipeline,
+            seed,
+            gate,
+            result,
+        })
+    }
+
+    pub fn start(&self, seed: u32) -> Result<Run> {
+        let run = self.pipeline.submit(self.seed.set(seed))?;
+        run.open(self.gate).map(|()| run)
+    }
+
+    pub fn finish(&self, run: &Run, seed: u32) -> Result<()> {
+        run.wait()?;
+        assert_eq!(run.read(self.result)?, [seed + 1; N]);
+        Ok(())
+    }
+
+    pub fn check(&self, seed: u32) -> Result<()> {
+        self.finish(&self.start(seed)?, seed)
+    }
+}

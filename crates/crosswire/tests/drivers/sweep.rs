@@ -1,0 +1,142 @@
+//! A failure at every driver call in turn, from opening the GPU to dropping it.
+
+use std::collections::BTreeMap;
+
+use crosswire::{Error, ErrorKind, Result, Run};
+use crosswire_fake_cuda::{Fault, fake, with_fake_driver};
+
+use crate::scene::{Scene, open};
+
+/// A loss between runs belongs to no step, so here the refusal to submit stands for its name.
+fn start(scene: &Scene, seed: u32) -> Result<Run> {
+    (scene.start(seed))
+        .inspect_err(|error| assert!(error.kind() == ErrorKind::Lost || names(error)))
+}
+
+fn finish(scene: &Scene, run: &Run, seed: u32) -> Result<()> {
+    (scene.finish(run, seed)).inspect_err(|error| assert!(names(error), "{error}"))
+}
+
+/// Whether an error quotes the label of a step or a resource.
+fn names(error: &Error) -> bool {
+    error.to_string().contains('"')
+}
+
+/// Runs directly, then from a capture, then from a replay beside a run in a new frame.
+fn runs(scene: &Scene) -> Result<()> {
+    (1..3).try_for_each(|seed| finish(scene, &start(scene, seed)?, seed))?;
+    let (third, fourth) = (start(scene, 3)?, start(scene, 4)?);
+    finish(scene, &third, 3).and(finish(scene, &fourth, 4))
+}
+
+/// A whole life, with the first error. It checks what the `Gpu` does after that error.
+fn life(loses: bool) -> Option<Error> {
+    let gpu = match open() {
+        Ok(gpu) => gpu,
+        Err(error) => return Some(error),
+    };
+    let scene = match Scene::new(&gpu) {
+        Ok(scene) => scene,
+        Err(error) if loses => return Some(error),
+        Err(error) => {
+            Scene::new(&gpu).and_then(|scene| scene.check(5)).unwrap();
+            return Some(error);
+        }
+    };
+    let error = runs(&scene).err()?;
+    match loses {
+        true => (5..7)
+            .for_each(|seed| assert_eq!(scene.check(seed).unwrap_err().kind(), ErrorKind::Lost)),
+        false => scene.check(5).unwrap(),
+    }
+    Some(error)
+}
+
+fn open_files() -> usize {
+    std::fs::read_dir("/proc/self/fd").unwrap().count()
+}
+
+/// Whether what is left after an error is one of the two known leaks.
+fn is_excused(left: &[&str], call: &str, error: &str) -> bool {
+    // An image whose set-up commands failed is kept on purpose, as they may yet run.
+    let set_up = ["command", "timeline", "submitting"];
+    let image =
+        error.contains("\"picture\": Vulkan") && set_up.iter().any(|word| error.contains(word));
+    // cudarc keeps its reference to the context if it cannot read the device's attributes.
+    image || (left == ["context"] && call == "cuDeviceGetAttribute")
+}
+
+fn sweep(prefix: &str, loses: bool) {
+    assert!(life(loses).is_none());
+    let (mut counts, files) = (BTreeMap::new(), open_files());
+    for call in fake()
+        .fallible
+        .iter()
+        .filter(|call| call.starts_with(prefix))
+    {
+        *counts.entry(*call).or_insert(0) += 1;
+    }
+    assert_eq!(fake().restart(), [""; 0]);
+    let causes = match loses {
+        true => &["ILLEGAL_ADDRESS", "DeviceLost"][..],
+        // The last is all that vulkano says of a failed query.
+        false => &["OUT_OF_MEMORY", "memory allocation", "returned an error"],
+    };
+    let (mut struck, mut errors, mut wrong) = (0, 0, Vec::new());
+    for (call, after) in
+        (counts.into_iter()).flat_map(|(call, count)| (0..count).map(move |n| (call, n)))
+    {
+        let fault = Fault { call, after, loses };
+        fake().fault = Some(fault);
+        // If the test panics or hangs, its last line is the fault at which it did.
+        println!("{fault:?}");
+        let error = life(loses).map(|error| error.to_string());
+        struck += usize::from(fake().fault.is_none());
+        errors += usize::from(error.is_some());
+        let mut broken = std::mem::take(&mut fake().violations);
+        // A known fault: set-up commands are freed under the device if waiting for them fails.
+        let waited = "\": Vulkan failed while waiting on a timeline: a host memory";
+        if error.as_ref().is_some_and(|error| error.contains(waited)) {
+            broken.retain(|rule| rule != "vkDestroySemaphore: unfinished work uses the object");
+        }
+        let left = fake().restart();
+        let (explained, excused) = error.as_ref().map_or((true, false), |error| {
+            (
+                causes.iter().any(|cause| error.contains(cause)),
+                is_excused(&left, call, error),
+            )
+        });
+        if !(explained
+            && broken.is_empty()
+            && (left.is_empty() || excused)
+            && open_files() == files)
+        {
+            wrong.push(format!(
+                "at {fault:?}: {error:?}, broke {broken:?}, left {left:?}"
+            ));
+        }
+    }
+    println!("{struck} faults gave {errors} errors");
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+    assert!(struck > 50 && errors > struck / 2);
+}
+
+#[test]
+fn each_vulkan_call_finds_no_memory() {
+    with_fake_driver(|| sweep("vk", false));
+}
+
+#[test]
+fn each_cuda_call_finds_no_memory() {
+    with_fake_driver(|| sweep("cu", false));
+}
+
+#[test]
+fn the_vulkan_device_is_lost_at_each_call() {
+    with_fake_driver(|| sweep("vk", true));
+}
+
+#[test]
+fn the_cuda_context_is_lost_at_each_call() {
+    with_fake_driver(|| sweep("cu", true));
+}
