@@ -145,6 +145,28 @@ fn a_loss_is_noticed_when_only_vulkan_waits_for_the_applications_stream() {
     });
 }
 
+#[test]
+fn closing_behind_the_applications_endless_work_frees_nothing_that_it_uses() {
+    with_fake_driver(|| {
+        let gpu = Gpu::builder().timeout(BRIEF).open().unwrap();
+        let (earlier, later) = (
+            crossing(&gpu, PATIENCE).unwrap(),
+            gpu.graph().compile().unwrap(),
+        );
+        fake().stalled = Some(Side::Vulkan);
+        let run = earlier.submit(()).unwrap();
+        let (semaphore, value) = run.semaphores().unwrap()[0];
+        fake().stalled = None;
+        run.wait().unwrap();
+        fake().stalled = Some(Side::Vulkan);
+        // SAFETY: the signal is submitted. With no steps, the run ends before the wait does.
+        let after = unsafe { Value::after_semaphore(semaphore, value) };
+        later.submit(after).unwrap().wait().unwrap();
+        drop((run, earlier, later, gpu));
+        assert!(fake().restart().contains(&"Semaphore"));
+    });
+}
+
 #[derive(Debug)]
 struct Unprintable;
 
@@ -174,20 +196,17 @@ fn an_error_that_panics_when_printed_fails_only_its_run() {
     });
 }
 
-/// Panics as the executor starts its nth step, outside any closure.
-struct Trap(std::sync::atomic::AtomicIsize);
+/// Panics as the executor starts the step with this label, outside any closure.
+struct Trap(parking_lot::Mutex<Option<&'static str>>);
 
 impl tracing::Subscriber for Trap {
-    fn enabled(&self, what: &tracing::Metadata<'_>) -> bool {
-        let left = || self.0.fetch_sub(1, std::sync::atomic::Ordering::SeqCst);
-        assert!(what.name() != "step" || left() != 0, "planted");
-        false
+    fn enabled(&self, _: &tracing::Metadata<'_>) -> bool {
+        true
     }
-    fn register_callsite(&self, _: &tracing::Metadata<'_>) -> tracing::subscriber::Interest {
-        tracing::subscriber::Interest::sometimes()
-    }
-    fn new_span(&self, _: &tracing::span::Attributes<'_>) -> tracing::Id {
-        unreachable!("nothing is enabled")
+    fn new_span(&self, span: &tracing::span::Attributes<'_>) -> tracing::Id {
+        let is_set = |label: &mut &str| span.values().to_string().contains(&format!("{label:?}"));
+        assert!(self.0.lock().take_if(is_set).is_none(), "planted");
+        tracing::Id::from_u64(1)
     }
     fn record(&self, _: &tracing::Id, _: &tracing::span::Record<'_>) {}
     fn record_follows_from(&self, _: &tracing::Id, _: &tracing::Id) {}
@@ -199,23 +218,20 @@ impl tracing::Subscriber for Trap {
 #[test]
 fn a_panic_in_the_executor_at_each_step_fails_only_its_run() {
     on_a_gpu(|gpu| {
-        let trap = std::sync::Arc::new(Trap((-1).into()));
+        let trap = std::sync::Arc::new(Trap(None.into()));
         tracing::subscriber::set_global_default(trap.clone()).unwrap();
-        let mut named = std::collections::BTreeSet::new();
-        for nth in 0.. {
+        let labels = [
+            "load", "pinned", "fill", "dispatch", "draw", "launch", "replayed", "cuda", "vulkan",
+            "copy", "add",
+        ];
+        for label in labels {
             let scene = Scene::new(&gpu)?;
-            trap.0.store(nth, std::sync::atomic::Ordering::SeqCst);
-            let Err(error) = scene.check(1) else { break };
+            *trap.0.lock() = Some(label);
+            let error = scene.check(1).unwrap_err();
             assert_says(&error, &["panicked: planted"]);
-            named.insert(error.step().unwrap().to_owned());
+            assert_eq!(error.step(), Some(label));
             scene.check(2)?;
         }
-        assert!(
-            ["dispatch", "launch", "add"]
-                .iter()
-                .all(|step| named.contains(*step)),
-            "{named:?}"
-        );
         Ok(())
     });
 }
