@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use crosswire::{Gpu, Pipeline};
+use crosswire::{Gpu, Plan};
 
 /// A large model's pass takes minutes on a CPU.
 const SOFTWARE_TIMEOUT: Duration = Duration::from_secs(3600);
@@ -45,9 +45,9 @@ impl Options {
     }
 
     /// Prints a pipeline's plan if `--explain` was given.
-    pub fn explain(&self, pipeline: &Pipeline) {
+    pub fn explain(&self, plan: &Plan) {
         if self.explain {
-            eprintln!("{}", pipeline.plan());
+            eprintln!("{plan}");
         }
     }
 

@@ -149,7 +149,8 @@ fn from_wgsl(text: &str, stage: Stage, entry: Option<&str>) -> Result<Vec<u32>> 
             image_load: checked,
             binding_array: checked,
         },
-        force_loop_bounding: false,
+        // A driver may take a loop that never ends as leave to drop the checks around it.
+        force_loop_bounding: true,
         use_storage_input_output_16: false,
         ..Default::default()
     };
@@ -159,7 +160,13 @@ fn from_wgsl(text: &str, stage: Stage, entry: Option<&str>) -> Result<Vec<u32>> 
         shader_stage,
         entry_point,
     };
-    spv::write_vec(&module, &info, &options, Some(&pipeline))
+    let mut written = spv::write_vec(&module, &info, &options, Some(&pipeline));
+    if matches!(written, Err(spv::Error::FeatureNotImplemented(_))) {
+        // naga cannot skip an atomic operation that is out of bounds, but it can clamp its index.
+        options.bounds_check_policies.buffer = BoundsCheckPolicy::Restrict;
+        written = spv::write_vec(&module, &info, &options, Some(&pipeline));
+    }
+    written
         .map(|words| without_needless_layout(&words))
         .map_err(|error| compile_error(format!("the shader cannot be written as SPIR-V: {error}")))
 }

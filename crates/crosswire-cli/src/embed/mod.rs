@@ -60,7 +60,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         .budget(arguments.vram);
     let model = loader.load::<f16>(&gpu)?;
     let job = Job::new(&gpu, &model, preprocessor, arguments)?;
-    session.explain(&job.pipeline);
+    session.explain(job.pipeline.plan());
 
     let started = Instant::now();
     let mut report = Report::new(images.len().max(1), arguments.json);

@@ -158,10 +158,9 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         }
         Ok(())
     })?;
-    decoder
-        .pipeline()
-        .into_iter()
-        .for_each(|pipeline| arguments.session.explain(pipeline));
+    if let Some(plan) = decoder.plan() {
+        arguments.session.explain(plan);
+    }
     tally.print(&gpu, &decoder);
     Ok(())
 }

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use crosswire::{Pipeline, Run};
+use crosswire::Run;
 
 use super::pass::{Feed, Kind, Pass, Shape};
 use super::sampling::NO_TOKEN;
@@ -115,9 +115,9 @@ impl<'a> Generation<'a> {
         Ok(generation)
     }
 
-    /// The pipeline of the latest pass, whose plan can be printed.
-    pub fn pipeline(&self) -> Option<&Pipeline> {
-        self.decoder.pipeline()
+    /// The plan of the latest pass.
+    pub fn plan(&self) -> Option<&crosswire::Plan> {
+        self.decoder.plan()
     }
 
     fn longest(&self) -> usize {

@@ -16,7 +16,7 @@ mod weights;
 use std::path::Path;
 use std::sync::Arc;
 
-use crosswire::{Gpu, Persistent, Pipeline};
+use crosswire::{Gpu, Persistent};
 use half::{bf16, f16};
 
 use crate::attention::Span;
@@ -90,9 +90,9 @@ impl Decoder {
         self.engine.residency()
     }
 
-    /// The pipeline of the latest pass, whose plan can be printed.
-    pub fn pipeline(&self) -> Option<&Pipeline> {
-        self.passes.last().map(|pass| &pass.pipeline)
+    /// The plan of the latest pass.
+    pub fn plan(&self) -> Option<&crosswire::Plan> {
+        self.passes.last().map(|pass| pass.pipeline.plan())
     }
 
     /// Reads the prompts, and returns an iterator over their continuations. They advance together,

@@ -238,7 +238,7 @@ pub fn check_pieces(gpu: &Gpu) {
         let mut decoder = load(vram).unwrap();
         (
             decoder.logits(&prompt(4, 11)).unwrap(),
-            decoder.pipeline().unwrap().plan().to_string(),
+            decoder.plan().unwrap().to_string(),
         )
     });
     assert!(

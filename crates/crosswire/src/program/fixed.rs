@@ -63,22 +63,38 @@ impl FixedParts {
 }
 
 /// A type's size, up to the array of no fixed length that it may end with.
+///
+/// A shader with an array of atomics may clamp its indices rather than skip them, and so needs one
+/// element there.
 fn fixed_bytes(module: &Module, of: Handle<Type>) -> u32 {
-    let is_open = |of: Handle<Type>| {
-        matches!(
-            module.types[of].inner,
-            TypeInner::Array {
-                size: ArraySize::Dynamic,
-                ..
-            }
-        )
+    let is_atomic_array = |(_, of): (_, &Type)| matches!(of.inner, TypeInner::Array { base, .. } if holds_atomics(module, base));
+    let open = |of: Handle<Type>| match module.types[of].inner {
+        TypeInner::Array {
+            size: ArraySize::Dynamic,
+            stride,
+            ..
+        } => Some(if module.types.iter().any(is_atomic_array) {
+            stride
+        } else {
+            0
+        }),
+        _ => None,
     };
-    match &module.types[of].inner {
-        _ if is_open(of) => 0,
-        TypeInner::Struct { members, span } => match members.last() {
-            Some(last) if is_open(last.ty) => last.offset,
-            _ => *span,
-        },
+    open(of).unwrap_or_else(|| match &module.types[of].inner {
+        TypeInner::Struct { members, span } => (members
+            .last()
+            .and_then(|last| Some(last.offset + open(last.ty)?)))
+        .unwrap_or(*span),
         other => other.size(module.to_ctx()),
+    })
+}
+
+/// An array within the type counts by itself, as a type of the module.
+fn holds_atomics(module: &Module, of: Handle<Type>) -> bool {
+    match &module.types[of].inner {
+        TypeInner::Struct { members, .. } => members
+            .iter()
+            .any(|member| holds_atomics(module, member.ty)),
+        other => matches!(other, TypeInner::Atomic(_)),
     }
 }

@@ -33,7 +33,8 @@ pub struct Program {
 
 impl Shader {
     /// WGSL text. Push constants are `var<immediate>`. Reads out of bounds give 0, and writes out
-    /// of bounds do nothing.
+    /// of bounds do nothing, unless the shader indexes atomics in a buffer: then all its indices into
+    /// buffers are clamped.
     pub fn wgsl(source: impl Into<String>) -> Self {
         Self::of(Source::Wgsl(source.into()))
     }
