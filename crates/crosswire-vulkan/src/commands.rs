@@ -200,7 +200,8 @@ impl Device {
     ///
     /// # Safety
     ///
-    /// As for [`Device::submit`]. After an error, what the commands use must be leaked.
+    /// As for [`Device::submit`]. After an [`ErrorKind::Driver`], the commands may still run, so
+    /// what they use must be leaked.
     pub unsafe fn run_now(
         self: &Arc<Self>,
         queue: Queue,
@@ -216,11 +217,15 @@ impl Device {
         submission.signal = (done.raw(), 1);
         // SAFETY: there are no waits, and the commands are kept until they finish.
         unsafe { self.submit(queue, &submission)? };
-        if done.wait(1, timeout)? {
-            return Ok(());
-        }
+        // A wait that finds no memory says nothing of the work, so it is worth a second try.
+        let wait = || done.wait(1, timeout);
+        let message = match wait().or_else(|_| wait()) {
+            Ok(true) => return Ok(()),
+            Ok(false) => format!("the Vulkan queue did not run set-up work within {timeout:?}"),
+            Err(error) if error.kind == ErrorKind::Lost => return Err(error),
+            Err(error) => error.to_string(),
+        };
         std::mem::forget((commands, done));
-        let message = format!("the Vulkan queue did not run set-up work within {timeout:?}");
         Err(Error::new(ErrorKind::Driver, message))
     }
 }

@@ -165,19 +165,7 @@ impl Backend {
                     recorder.hand_over(&[Handover::Buffer(span)], true);
                 })
         };
-        let filled = filled.lift();
-        let is_harmless = |error: &Error| match error.kind() {
-            ErrorKind::Lost => true,
-            // SAFETY: there are no commands. Once they have run, all before them on the queue has.
-            ErrorKind::OutOfMemory => unsafe {
-                (self.device.run_now(Queue::TransferA, self.timeout, |_| {})).is_ok()
-            },
-            _ => false,
-        };
-        match filled {
-            Err(error) if is_harmless(&error) => Err(error),
-            filled => place.unless_pending(filled),
-        }
+        place.unless_pending(filled.lift())
     }
 
     pub(super) fn heap(&self, placement: Placement) -> &Heap {

@@ -14,7 +14,7 @@ use crosswire_vulkan::Span;
 use vulkano::buffer::Subbuffer;
 
 use crate::element::unique;
-use crate::error::{Error, Result, ensure};
+use crate::error::{Error, ErrorKind, Result, ensure};
 use crate::exec::Engine;
 use crate::gpu::Gpu;
 use crate::graph::image::ImageDesc;
@@ -88,11 +88,11 @@ impl Place {
     /// Set-up work that did not finish may still run, so its memory is never freed.
     fn unless_pending(self, set_up: Result<()>) -> Result<Self> {
         match set_up {
-            Ok(()) => Ok(self),
-            Err(error) => {
+            Err(error) if error.kind() == ErrorKind::Driver => {
                 std::mem::forget(self);
                 Err(error)
             }
+            set_up => set_up.map(|()| self),
         }
     }
 

@@ -56,16 +56,6 @@ fn open_files() -> usize {
     std::fs::read_dir("/proc/self/fd").unwrap().count()
 }
 
-/// Whether what is left after an error is one of the two known leaks.
-fn is_excused(left: &[&str], call: &str, error: &str) -> bool {
-    // An image whose set-up commands failed is kept on purpose, as they may yet run.
-    let set_up = ["command", "timeline", "submitting"];
-    let image =
-        error.contains("\"picture\": Vulkan") && set_up.iter().any(|word| error.contains(word));
-    // cudarc keeps its reference to the context if it cannot read the device's attributes.
-    image || (left == ["context"] && call == "cuDeviceGetAttribute")
-}
-
 fn sweep(prefix: &str, loses: bool) {
     assert!(life(loses).is_none());
     let (mut counts, files) = (BTreeMap::new(), open_files());
@@ -93,19 +83,12 @@ fn sweep(prefix: &str, loses: bool) {
         let error = life(loses).map(|error| error.to_string());
         struck += usize::from(fake().fault.is_none());
         errors += usize::from(error.is_some());
-        let mut broken = std::mem::take(&mut fake().violations);
-        // A known fault: set-up commands are freed under the device if waiting for them fails.
-        let waited = "\": Vulkan failed while waiting on a timeline: a host memory";
-        if error.as_ref().is_some_and(|error| error.contains(waited)) {
-            broken.retain(|rule| rule != "vkDestroySemaphore: unfinished work uses the object");
-        }
+        let broken = std::mem::take(&mut fake().violations);
         let left = fake().restart();
-        let (explained, excused) = error.as_ref().map_or((true, false), |error| {
-            (
-                causes.iter().any(|cause| error.contains(cause)),
-                is_excused(&left, call, error),
-            )
-        });
+        let explained =
+            (error.as_ref()).is_none_or(|error| causes.iter().any(|cause| error.contains(cause)));
+        // cudarc keeps its reference to the context if it cannot read the device's attributes.
+        let excused = left == ["context"] && call == "cuDeviceGetAttribute";
         if !(explained
             && broken.is_empty()
             && (left.is_empty() || excused)
