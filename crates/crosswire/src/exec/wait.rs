@@ -29,6 +29,11 @@ pub(super) fn deadline(timeout: Duration) -> Instant {
     Instant::now() + timeout.min(Duration::from_secs(100 * 365 * 24 * 3600))
 }
 
+/// About a microsecond, in which others can take the lock.
+fn pause() {
+    (0..32).for_each(|_| std::hint::spin_loop());
+}
+
 fn status(state: &State, run: RunId, until: Until) -> RunStatus<Error> {
     let Until::Step(step) = until else {
         return state.issuer.run_status(run);
@@ -91,6 +96,12 @@ impl Engine {
                         continue;
                     }
                 }
+                // A run is usually issued sooner than this thread could be woken.
+                _ if Instant::now() < spin_until => {
+                    drop(state);
+                    pause();
+                    state = self.state.lock();
+                }
                 _ => drop(self.changed.wait_until(&mut state, deadline)),
             }
             if left.is_zero() {
@@ -118,7 +129,7 @@ impl Engine {
     fn spin_for(&self, signal: Issued, end: Instant) {
         let timeline = self.backend.timeline(Line::Lane(signal.lane()));
         while Instant::now() < end && timeline.value().is_ok_and(|value| value < signal.value()) {
-            (0..32).for_each(|_| std::hint::spin_loop());
+            pause();
         }
     }
 
