@@ -16,6 +16,6 @@ mod random;
 mod refusals;
 mod running;
 mod safety;
-#[cfg(target_os = "linux")]
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
 mod soak;
 mod trace;

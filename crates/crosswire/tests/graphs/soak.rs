@@ -185,12 +185,22 @@ fn a_short_soak_in_software_gives_all_memory_back() -> Result<()> {
     Ok(())
 }
 
+/// The process's resident bytes, without the pages that the allocator only keeps for later.
+fn resident() -> u64 {
+    unsafe extern "C" {
+        safe fn malloc_trim(pad: usize) -> i32;
+    }
+    malloc_trim(0);
+    let pages = std::fs::read_to_string("/proc/self/statm").unwrap();
+    4096 * pages.split(' ').nth(1).unwrap().parse::<u64>().unwrap()
+}
+
 /// `CROSSWIRE_SOAK_SECONDS` sets its length. It must have the process to itself.
 #[test]
 #[ignore = "needs an NVIDIA GPU"]
 fn memory_and_descriptors_stay_flat() -> Result<()> {
     const ROUNDS: u32 = 6;
-    const SLACK: u64 = 48 << 20;
+    const SLACK: u64 = 16 << 20;
     let seconds = std::env::var("CROSSWIRE_SOAK_SECONDS").map_or(12, |text| text.parse().unwrap());
     let (gpu, tally) = (Gpu::open()?, Tally::default());
     let programs = Programs::new(&gpu)?;
@@ -203,8 +213,7 @@ fn memory_and_descriptors_stay_flat() -> Result<()> {
             Duration::from_secs(seconds) / ROUNDS,
             &tally,
         )?;
-        let pages = std::fs::read_to_string("/proc/self/statm").unwrap();
-        let resident = 4096 * pages.split(' ').nth(1).unwrap().parse::<u64>().unwrap();
+        let resident = resident();
         let (free, open) = (gpu.free_memory()?.unwrap(), descriptors());
         println!(
             "{} MiB resident, {} MiB free on the GPU, {open} descriptors, {tally:?}",
