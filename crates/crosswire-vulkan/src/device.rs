@@ -66,7 +66,8 @@ impl Device {
         let main = (families.iter())
             .position(|family| family.queue_flags.contains(GENERAL))
             .ok_or_else(|| Error::invalid("the Vulkan device has no graphics and compute queue"))?;
-        // Only this family's copies overlap with CUDA kernels. Video families can copy too.
+        // Only this family's copies overlap with CUDA kernels. Video families can copy too,
+        // but beside CUDA kernels the optical-flow one is far slower.
         let transfer = families.iter().position(|family| {
             family.queue_flags - QueueFlags::SPARSE_BINDING == QueueFlags::TRANSFER
         });
