@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crosswire::{ErrorKind, Gpu};
-use crosswire_fake_cuda::{Adapter, fake, with_fake_driver};
+use crosswire_fake_drivers::{Adapter, fake, with_fake_driver};
 
 use crate::scene::{Scene, assert_says};
 

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use crosswire::{ErrorKind, Gpu, Options, Pipeline, Result, Value};
-use crosswire_fake_cuda::{Side, fake, with_fake_driver};
+use crosswire_fake_drivers::{Side, fake, with_fake_driver};
 
 use crate::scene::{PATIENCE, Scene, assert_says, kernel, open};
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crosswire::{Error, ErrorKind, Result, Run};
-use crosswire_fake_cuda::{Fault, fake, with_fake_driver};
+use crosswire_fake_drivers::{Fault, fake, with_fake_driver};
 
 use crate::scene::{Scene, open};
 

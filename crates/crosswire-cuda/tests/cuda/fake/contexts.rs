@@ -1,7 +1,7 @@
 //! Devices, contexts, errors, and the search for libraries.
 
 use crosswire_cuda::*;
-use crosswire_fake_cuda::{State, fake, library_path, with_fake_driver};
+use crosswire_fake_drivers::{State, fake, library_path, with_fake_driver};
 
 use super::{count, current, make_current, with_context};
 use crate::assert_says;

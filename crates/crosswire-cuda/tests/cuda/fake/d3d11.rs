@@ -1,7 +1,7 @@
 //! Direct3D 11's register and map calls.
 
 use crosswire_cuda::{ChannelKind, Context, D3d11Resource, Result, Stream, Texel};
-use crosswire_fake_cuda::fake;
+use crosswire_fake_drivers::fake;
 use cudarc::driver::sys::CUgraphicsRegisterFlags::CU_GRAPHICS_REGISTER_FLAGS_SURFACE_LDST;
 
 use super::{count, fail_each_call, with_context};

@@ -2,7 +2,7 @@
 
 use crosswire_cuda::ChannelKind::*;
 use crosswire_cuda::*;
-use crosswire_fake_cuda::fake;
+use crosswire_fake_drivers::fake;
 use cudarc::driver::sys::CUarray_format::*;
 use cudarc::driver::sys::{self, CUaddress_mode, CUresourcetype};
 

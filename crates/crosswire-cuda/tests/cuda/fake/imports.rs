@@ -5,7 +5,7 @@ use std::io::Read;
 use std::os::fd::{AsRawFd, OwnedFd};
 
 use crosswire_cuda::*;
-use crosswire_fake_cuda::fake;
+use crosswire_fake_drivers::fake;
 use cudarc::driver::sys::CUexternalMemoryHandleType::*;
 use cudarc::driver::sys::CUexternalSemaphoreHandleType::*;
 

@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use ::cudarc::driver::sys;
 use crosswire_cuda::*;
-use crosswire_fake_cuda::fake;
+use crosswire_fake_drivers::fake;
 
 use super::{bytes_of, count, fail_each_call, with_context};
 use crate::{HOPPER, WORK, assert_says};

@@ -7,7 +7,7 @@ mod imports;
 mod kernels;
 
 use crosswire_cuda::{Context, NtHandle, Result};
-use crosswire_fake_cuda::{Call, State, fake, with_fake_driver};
+use crosswire_fake_drivers::{Call, State, fake, with_fake_driver};
 use cudarc::driver::sys;
 
 /// The bytes of one of cuda.h's structures, by cudarc's binding, with all but some fields zero.

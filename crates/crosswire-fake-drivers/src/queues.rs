@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant};
 
-use crate::state::{State, fake_cuda_state, lock};
+use crate::state::{State, fake_drivers_state, lock};
 
 /// One of the two drivers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -44,7 +44,7 @@ pub(crate) struct Queues {
 pub(crate) fn block<T>(timeout: Duration, done: impl Fn(&State) -> Option<T>) -> Option<T> {
     let start = Instant::now();
     loop {
-        let mut state = lock(fake_cuda_state());
+        let mut state = lock(fake_drivers_state());
         state.advance();
         match done(&state) {
             None if start.elapsed() < timeout => drop(state),

@@ -19,7 +19,7 @@ thread_local! {
 }
 
 #[unsafe(no_mangle)]
-pub(crate) fn fake_cuda_state() -> &'static Mutex<State> {
+pub(crate) fn fake_drivers_state() -> &'static Mutex<State> {
     static STATE: LazyLock<Mutex<State>> = LazyLock::new(|| {
         Mutex::new(State {
             version: 13_000,

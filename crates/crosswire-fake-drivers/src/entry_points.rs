@@ -7,7 +7,7 @@ use std::os::fd::{FromRawFd, OwnedFd};
 use std::time::Duration;
 
 use crate::queues::{Side, Work, block};
-use crate::state::{CONTEXT_STACK, DEVICES, Outcome, State, fake_cuda_state, lock};
+use crate::state::{CONTEXT_STACK, DEVICES, Outcome, State, fake_drivers_state, lock};
 
 const INVALID_VALUE: u32 = 1;
 
@@ -20,7 +20,7 @@ macro_rules! export {
                 $state.begin(stringify!($name))?;
                 $body
             }
-            run(&mut lock(fake_cuda_state()), $($argument),*).err().unwrap_or(0)
+            run(&mut lock(fake_drivers_state()), $($argument),*).err().unwrap_or(0)
         }
     )*};
 }
@@ -104,7 +104,7 @@ fn queue(
 
 #[unsafe(no_mangle)]
 extern "C" fn cuStreamSynchronize(stream: u64) -> u32 {
-    let begun = lock(fake_cuda_state()).begin("cuStreamSynchronize");
+    let begun = lock(fake_drivers_state()).begin("cuStreamSynchronize");
     let ended = |state: &State| (state.lost).or((!state.has_work(Side::Cuda, stream)).then_some(0));
     begun
         .err()

@@ -18,9 +18,9 @@ macro_rules! functions {
      infallible { $($other:ident($($given:ident: $of:ty),*) $rest:block)* }
     ) => {
         pub(super) fn find(name: &str) -> Option<*const std::ffi::c_void> {
-            use crate::state::{fake_cuda_state, lock};
+            use crate::state::{fake_drivers_state, lock};
             $(extern "system" fn $name($($argument: $type),*) -> vk::Result {
-                let $state = &mut *lock(fake_cuda_state());
+                let $state = &mut *lock(fake_drivers_state());
                 if $state.begin_vulkan(stringify!($name)) {
                     return vk::Result::ERROR_OUT_OF_HOST_MEMORY;
                 }
@@ -28,7 +28,7 @@ macro_rules! functions {
                 result.err().unwrap_or_default()
             })*
             $(extern "system" fn $other($($given: $of),*) {
-                let $state = &mut *lock(fake_cuda_state());
+                let $state = &mut *lock(fake_drivers_state());
                 $state.note(stringify!($other));
                 $rest
             })*

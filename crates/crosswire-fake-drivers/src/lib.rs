@@ -22,7 +22,7 @@ pub use state::{Call, Fault, State};
 pub use vulkan::Adapter;
 
 /// Set in the child process.
-const CHILD: &str = "CROSSWIRE_FAKE_CUDA";
+const CHILD: &str = "CROSSWIRE_FAKE_DRIVERS";
 
 /// When a test counts as hung.
 const HUNG: Duration = Duration::from_secs(600);
@@ -30,7 +30,7 @@ const HUNG: Duration = Duration::from_secs(600);
 /// The fake driver's file, which Cargo builds beside the test that depends on this crate.
 pub fn library_path() -> PathBuf {
     let test = env::current_exe().expect("the test has a path");
-    let path = test.with_file_name("libcrosswire_fake_cuda.so");
+    let path = test.with_file_name("libcrosswire_fake_drivers.so");
     assert!(path.is_file(), "{} was not built", path.display());
     path
 }
@@ -46,7 +46,7 @@ pub fn fake() -> MutexGuard<'static, State> {
     let state = unsafe {
         let library = std::mem::ManuallyDrop::new(libloading::Library::new("libcuda.so").unwrap());
         library
-            .get::<fn() -> &'static Mutex<State>>(b"fake_cuda_state")
+            .get::<fn() -> &'static Mutex<State>>(b"fake_drivers_state")
             .unwrap()()
     };
     state::lock(state)

@@ -8,7 +8,7 @@ use ash::vk::{self, Handle};
 
 use super::list;
 use crate::queues::{Side, Work, block};
-use crate::state::{State, fake_cuda_state, lock};
+use crate::state::{State, fake_drivers_state, lock};
 
 impl State {
     fn reset(&mut self, commands: u64) -> VkResult<()> {
@@ -110,7 +110,7 @@ extern "system" fn vkWaitSemaphores(
     info: &vk::SemaphoreWaitInfo<'_>,
     nanoseconds: u64,
 ) -> vk::Result {
-    if lock(fake_cuda_state()).begin_vulkan("vkWaitSemaphores") {
+    if lock(fake_drivers_state()).begin_vulkan("vkWaitSemaphores") {
         return vk::Result::ERROR_OUT_OF_HOST_MEMORY;
     }
     let (line, value) = (
