@@ -59,6 +59,7 @@ struct Pipeline {
     held: Vec<RunId>,
     /// How many runs have incomplete work on a compute lane.
     computing: usize,
+    submitted: u64,
     unfinished: usize,
     removed: bool,
 }
@@ -117,6 +118,7 @@ impl<E: Clone> Issuer<E> {
             program,
             held: Vec::new(),
             computing: 0,
+            submitted: 0,
             unfinished: 0,
             removed: false,
         };
@@ -144,18 +146,20 @@ impl<E: Clone> Issuer<E> {
     /// # Panics
     /// If the pipeline is gone, or the number of keys is wrong.
     pub fn submit(&mut self, pipeline: PipelineId, keys: &[SharedKey]) -> RunId {
-        let program = self.pipeline(pipeline).program.clone();
+        let state = self.pipeline(pipeline);
+        let (program, number) = (state.program.clone(), state.submitted);
         assert_eq!(
             keys.len(),
             program.plan.shared.len(),
             "one key for each shared resource"
         );
-        self.pipeline(pipeline).unfinished += 1;
+        state.submitted += 1;
+        state.unfinished += 1;
         let run = RunId(self.next_run);
         self.next_run += 1;
         self.runs
             .0
-            .insert(run, Run::new(pipeline, program.clone(), keys));
+            .insert(run, Run::new(pipeline, number, program.clone(), keys));
 
         if let Some((error, _)) = &self.lost {
             self.abandon(run, error.clone());

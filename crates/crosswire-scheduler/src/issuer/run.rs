@@ -60,6 +60,8 @@ pub(super) struct Follower {
 
 pub(super) struct Run<E> {
     pub pipeline: PipelineId,
+    /// How many runs of its pipeline came before it.
+    pub number: u64,
     pub program: Arc<Program>,
     pub keys: Vec<SharedKey>,
     pub nodes: Vec<Node>,
@@ -81,7 +83,12 @@ pub(super) struct Run<E> {
 }
 
 impl<E> Run<E> {
-    pub fn new(pipeline: PipelineId, program: Arc<Program>, keys: &[SharedKey]) -> Self {
+    pub fn new(
+        pipeline: PipelineId,
+        number: u64,
+        program: Arc<Program>,
+        keys: &[SharedKey],
+    ) -> Self {
         let plan = &program.plan;
         let nodes = plan.batches.iter().map(|batch| Node {
             state: if batch.gate {
@@ -96,6 +103,7 @@ impl<E> Run<E> {
         });
         Self {
             pipeline,
+            number,
             keys: keys.to_vec(),
             nodes: nodes.collect(),
             followers: FxHashMap::default(),

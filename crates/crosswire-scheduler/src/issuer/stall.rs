@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::run::{NodeId, State};
 use super::ticket::Clock;
-use super::{Issuer, PipelineId, RunId};
+use super::{Issuer, RunId};
 use crate::graph::{Lane, StepId};
 use crate::plan::BatchId;
 
@@ -37,8 +37,10 @@ pub struct Stall {
     pub step: StepId,
     /// Its run.
     pub run: RunId,
-    /// Its pipeline.
-    pub pipeline: PipelineId,
+    /// How many runs of its pipeline came before that one, which is how users number runs.
+    pub number: u64,
+    /// Whether that pipeline is another than the waiting run's.
+    pub elsewhere: bool,
     /// Its label.
     pub label: String,
     /// What keeps it.
@@ -63,16 +65,42 @@ impl fmt::Display for Stall {
             StallReason::Queued => ("step", "is ready, and waits for a thread"),
             StallReason::OnDevice => ("step", "or one issued with it is still on the device"),
         };
-        write!(f, "{kind} {label:?} of run {} {state}", self.run.number())?;
+        write!(f, "{kind} {label:?} of run {} ", self.number)?;
+        if self.elsewhere {
+            f.write_str("of another pipeline ")?;
+        }
+        f.write_str(state)?;
         self.awaited
             .map_or(Ok(()), |value| write!(f, ", and owes value {value}"))
     }
 }
 
+/// The batch at the root of a wait, what keeps it, and the value that it owes if it is issued.
+type Root = (NodeId, StallReason, Option<u64>);
+
 impl<E: Clone> Issuer<E> {
     /// What keeps a step, or with `None` a whole run, from completing. `None` if nothing does.
     pub fn stall(&self, run: RunId, step: Option<StepId>) -> Option<Stall> {
-        let state = self.runs.0.get(&run)?;
+        let waiting = self.runs.0.get(&run)?.pipeline;
+        let (id, why, awaited) = self.root(run, step)?;
+        let run = &self.runs[id.run];
+        let step = run.program.first_step(id.batch);
+        let placed = &run.program.plan.steps[step.index()];
+        Some(Stall {
+            lane: placed.lane,
+            reached: self.completed.get(placed.lane),
+            awaited,
+            step,
+            run: id.run,
+            number: run.number,
+            elsewhere: run.pipeline != waiting,
+            label: placed.label.clone(),
+            why,
+        })
+    }
+
+    fn root(&self, run: RunId, step: Option<StepId>) -> Option<Root> {
+        let state = &self.runs[run];
         let unresolved = state
             .nodes
             .iter()
@@ -109,7 +137,7 @@ impl<E: Clone> Issuer<E> {
             (State::Held, _) => return self.on_device(self.issued),
             _ => return self.on_device(self.runs[id].clock),
         };
-        Some(self.describe(id, why, None))
+        Some((id, why, None))
     }
 
     fn unresolved_dependency(&self, id: NodeId) -> Option<NodeId> {
@@ -124,36 +152,14 @@ impl<E: Clone> Issuer<E> {
     }
 
     /// Follows waits from `clock` to a submission that waits for nothing.
-    fn on_device(&self, clock: Clock) -> Option<Stall> {
+    fn on_device(&self, clock: Clock) -> Option<Root> {
         let mut lane = clock.beyond(self.completed).next()?.lane();
         loop {
             let oldest = self.lanes[lane.index()].in_flight.front()?;
             match oldest.needs.beyond(self.completed).next() {
                 Some(wait) => lane = wait.lane(),
-                None => {
-                    return Some(self.describe(
-                        oldest.first,
-                        StallReason::OnDevice,
-                        Some(oldest.value),
-                    ));
-                }
+                None => return Some((oldest.first, StallReason::OnDevice, Some(oldest.value))),
             }
-        }
-    }
-
-    fn describe(&self, id: NodeId, why: StallReason, awaited: Option<u64>) -> Stall {
-        let run = &self.runs[id.run];
-        let step = run.program.first_step(id.batch);
-        let placed = &run.program.plan.steps[step.index()];
-        Stall {
-            lane: placed.lane,
-            reached: self.completed.get(placed.lane),
-            awaited,
-            step,
-            run: id.run,
-            pipeline: run.pipeline,
-            label: placed.label.clone(),
-            why,
         }
     }
 }

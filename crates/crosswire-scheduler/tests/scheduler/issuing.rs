@@ -200,10 +200,6 @@ fn a_failed_write_poisons_readers_until_it_is_rewritten() {
     let reader = issuer.add_pipeline(persistent(read, false).planned().into());
     let failed = issuer.submit(writer, &KEY);
     let queued = issuer.submit(reader, &KEY);
-    assert_eq!(
-        stall(&issuer, queued),
-        r#"gate "tokens" of run 0 has not been opened"#
-    );
     issuer.fail_gate(failed, StepId(0), "dropped");
     issuer.release(failed);
     let later = issuer.submit(reader, &KEY);
@@ -225,6 +221,24 @@ fn a_failed_write_poisons_readers_until_it_is_rewritten() {
     );
     complete(&mut issuer);
     assert_eq!(issuer.run_status(cured), RunStatus::Done);
+}
+
+// Two pipelines share a cache. The writer's run is the third of all, and its own first.
+#[test]
+fn a_stall_numbers_a_run_within_its_pipeline() {
+    let (mut issuer, writer) = start(&persistent(write, true));
+    let reader = issuer.add_pipeline(persistent(read, false).planned().into());
+    for _ in 0..2 {
+        issuer.submit(reader, &KEY);
+    }
+    let [gated, behind] = [writer, reader].map(|pipeline| issuer.submit(pipeline, &KEY));
+    assert_eq!(
+        [gated, behind].map(|run| stall(&issuer, run)),
+        [
+            r#"gate "tokens" of run 0 has not been opened"#,
+            r#"gate "tokens" of run 0 of another pipeline has not been opened"#
+        ]
+    );
 }
 
 #[test]
