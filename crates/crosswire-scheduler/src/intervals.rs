@@ -1,4 +1,6 @@
 //! A map from disjoint byte ranges to values. Every range passed in must be non-empty.
+//!
+//! Unlike `rangemap`, which the verifier uses, it edits values in place and never compares them.
 
 use std::collections::BTreeMap;
 use std::ops::Range;

@@ -1,5 +1,8 @@
 //! Plans graphs of Vulkan, CUDA and host steps, and decides what to issue next.
 //!
+//! **This crate is part of `crosswire`'s implementation and has no stable API.** Any release may
+//! change anything in it. Depend on `crosswire` instead.
+//!
 //! Everything here is plain data: no driver is called. [`plan`] turns a [`Graph`] into a [`Plan`],
 //! and the [`Issuer`] tells an executor which of the plan's batches it may hand to a driver.
 //!

@@ -41,7 +41,7 @@ impl Plan {
         dot
     }
 
-    /// The whole plan as one JSON object. Numbers refer to positions in its lists.
+    /// The batches, steps, resources and blocks as one JSON object. Numbers refer to positions in its lists.
     pub fn to_json(&self) -> String {
         let batches = self.batches.iter().map(|batch| {
             json!({

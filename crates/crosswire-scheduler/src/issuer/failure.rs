@@ -1,52 +1,15 @@
 //! Spreads failures. A batch is marked at once, and skipped when its dependencies are resolved.
 
-use super::run::{NodeId, State};
-use super::status::Cause;
-use super::{Issuer, RunId};
-use crate::graph::{Lane, StepId};
+use super::cause::Cause;
+use super::ids::{NodeId, RunId};
+use super::run::State;
+use super::state::Issuer;
+use crate::graph::Lane;
 use crate::plan::BatchId;
 
 impl<E: Clone> Issuer<E> {
-    /// Fails a gate. Does nothing if it is already opened or failed, or the run is released.
-    pub fn fail_gate(&mut self, run: RunId, gate: StepId, error: E) {
-        if let Some(id) = self.closed_gate(run, gate) {
-            self.fail(run, &[id.batch], Cause::Own(error));
-            self.settle();
-        }
-    }
-
-    /// Fails all of a run that has not been handed out. What has been carries on.
-    pub fn cancel(&mut self, run: RunId, error: E) {
-        if self.runs.0.contains_key(&run) {
-            self.fail_unissued(run, error);
-            self.settle();
-        }
-    }
-
-    /// Reports that the device is lost. Every unfinished run fails, and so does every later one.
-    /// They finish once [`Issuer::progress`] has reported the values that were issued.
-    pub fn lose(&mut self, error: E) {
-        if self.lost.is_some() {
-            return;
-        }
-        self.lost = Some((error.clone(), self.completed));
-        let unfinished = self.runs.0.iter().filter(|(_, run)| !run.finished);
-        let mut unfinished: Vec<RunId> = unfinished.map(|(&id, _)| id).collect();
-        // Newest first, so that each run reports the loss and not a poisoned resource.
-        unfinished.sort_unstable_by(|a, b| b.cmp(a));
-        for run in unfinished {
-            self.abandon(run, error.clone());
-        }
-        self.settle();
-    }
-
-    /// Fails a run even if all of it has been handed out.
+    /// Fails a run, and all of it that has not been handed out. What has been carries on.
     pub(super) fn abandon(&mut self, run: RunId, error: E) {
-        self.fail_unissued(run, error.clone());
-        self.runs[run].causes.push(Cause::Own(error));
-    }
-
-    fn fail_unissued(&mut self, run: RunId, error: E) {
         self.unhold(run);
         let nodes = self.runs[run].nodes.iter().zip((0..).map(BatchId));
         let unissued =
@@ -65,9 +28,9 @@ impl<E: Clone> Issuer<E> {
             }
             self.runs[id].state = State::Waiting;
         }
-        if !unissued.is_empty() {
-            self.fail(run, &unissued, Cause::Own(error));
-        }
+        self.fail(run, &unissued, Cause::Own(error.clone()));
+        // With no batch left to mark, `fail` records nothing.
+        self.runs[run].causes.push(Cause::Own(error));
     }
 
     /// Marks batches as failed, with their dependants, their run's closed gates, and the batches of

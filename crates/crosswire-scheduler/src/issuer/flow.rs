@@ -1,18 +1,10 @@
 //! Moves batches forward: from waiting to a queue, and from resolved to their dependants.
 
-use std::cmp::Reverse;
-
-use super::run::{Node, NodeId, State};
-use super::ticket::Clock;
-use super::{Issuer, RunId};
+use super::ids::{NodeId, RunId};
+use super::lane_state::Sleeper;
+use super::run::{Node, State};
+use super::state::Issuer;
 use crate::graph::Lane;
-
-/// Something on the host that waits for a timeline value.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Sleeper {
-    Step(NodeId),
-    Run(RunId),
-}
 
 impl<E: Clone> Issuer<E> {
     /// Moves on every batch that is due, and those that become due in turn.
@@ -87,22 +79,11 @@ impl<E: Clone> Issuer<E> {
         }
     }
 
-    /// Puts `sleeper` on a lane that has not reached `clock`, and returns false if there is none.
-    pub(super) fn sleep(&mut self, clock: Clock, sleeper: Sleeper) -> bool {
-        let Some(token) = clock.beyond(self.completed).next() else {
-            return false;
-        };
-        self.lanes[token.lane().index()]
-            .sleepers
-            .push(Reverse((token.value(), sleeper)));
-        true
-    }
-
     pub(super) fn wake(&mut self, sleeper: Sleeper) {
         match sleeper {
             Sleeper::Run(run) => self.finish_when_complete(run),
             Sleeper::Step(id) => {
-                // The step may have been cancelled while it slept.
+                // The device may have been lost while the step slept.
                 if self.runs.0.contains_key(&id.run) && self.runs[id].state == State::Behind {
                     self.queue_when_complete(id);
                 }

@@ -3,8 +3,9 @@
 //! A pipeline's runs are held while they are fewer than its runs on the compute engine. So an idle
 //! GPU never waits, and a steady number of runs in flight settles into two groups that take turns.
 
-use super::run::{NodeId, State};
-use super::{Issuer, PipelineId, RunId};
+use super::ids::{NodeId, PipelineId, RunId};
+use super::run::State;
+use super::state::Issuer;
 
 impl<E: Clone> Issuer<E> {
     /// The runs that are held for grouping, oldest first.

@@ -1,45 +1,17 @@
-//! The GPU lanes: their ready batches, their tickets and their timelines.
+//! Hands out the GPU lanes' tickets, and follows their timelines.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeSet, BinaryHeap, VecDeque};
 
 use smallvec::SmallVec;
 
-use super::flow::Sleeper;
-use super::run::{NodeId, State};
-use super::status::Cause;
+use super::cause::Cause;
+use super::ids::{NodeId, RunId};
+use super::lane_state::InFlight;
+use super::run::State;
+use super::state::Issuer;
 use super::ticket::{Clock, Issued, Part, Ticket};
-use super::{Issuer, PipelineId, RunId};
 use crate::graph::Lane;
 use crate::plan::BatchId;
-
-#[derive(Default)]
-pub(super) struct LaneState {
-    ready: BTreeSet<NodeId>,
-    /// The same batches, by pipeline and stage.
-    by_stage: BTreeSet<(PipelineId, u32, NodeId)>,
-    /// The first batch of the ticket that is out.
-    pub out: Option<NodeId>,
-    /// What the lane's submissions have waited for.
-    waited: Clock,
-    /// The incomplete parts, oldest first.
-    pub in_flight: VecDeque<InFlight>,
-    /// The incomplete values that the host may come to wait for, ascending.
-    marks: VecDeque<u64>,
-    pub sleepers: BinaryHeap<Reverse<(u64, Sleeper)>>,
-}
-
-pub(super) struct InFlight {
-    pub value: u64,
-    pub first: NodeId,
-    pub needs: Clock,
-}
-
-impl LaneState {
-    pub fn has_work(&self) -> bool {
-        self.out.is_none() && !self.ready.is_empty()
-    }
-}
 
 impl<E: Clone> Issuer<E> {
     /// The next submission for a GPU lane, unless none is ready or the lane has a ticket out.
@@ -252,27 +224,5 @@ impl<E: Clone> Issuer<E> {
             .peek()
             .map_or(last, |Reverse((value, _))| *value);
         Some(Clock::at(lane, mark.min(sleeper)).token(lane))
-    }
-
-    pub(super) fn enqueue(&mut self, id: NodeId) {
-        self.runs[id].state = State::Ready;
-        let (lane, key) = self.queue_of(id);
-        lane.ready.insert(id);
-        lane.by_stage.insert(key);
-    }
-
-    pub(super) fn dequeue(&mut self, id: NodeId) {
-        let (lane, key) = self.queue_of(id);
-        lane.ready.remove(&id);
-        lane.by_stage.remove(&key);
-    }
-
-    fn queue_of(&mut self, id: NodeId) -> (&mut LaneState, (PipelineId, u32, NodeId)) {
-        let run = &self.runs[id.run];
-        let batch = &run.program.plan.batches[id.batch.index()];
-        (
-            &mut self.lanes[batch.lane.index()],
-            (run.pipeline, batch.stage, id),
-        )
     }
 }

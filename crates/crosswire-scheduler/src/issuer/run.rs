@@ -6,19 +6,12 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use super::cause::Cause;
+use super::ids::{NodeId, PipelineId, RunId, SharedKey};
 use super::program::Program;
-use super::status::Cause;
 use super::ticket::Clock;
-use super::{PipelineId, RunId, SharedKey};
 use crate::graph::{ResourceId, StepId};
 use crate::plan::BatchId;
-
-/// A batch of a run. The order is the priority.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct NodeId {
-    pub run: RunId,
-    pub batch: BatchId,
-}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum State {
@@ -68,13 +61,14 @@ pub(super) struct Run<E> {
     pub followers: FxHashMap<BatchId, SmallVec<[Follower; 2]>>,
     /// The batches of earlier runs that each batch had to wait for.
     pub leaders: Vec<(BatchId, NodeId)>,
-    /// The first is the run's own.
+    /// Why its batches failed. The first is reported for the run as a whole.
     pub causes: Vec<Cause<E>>,
     pub unresolved: usize,
     /// The join of the resolved batches' clocks.
     pub clock: Clock,
     /// Whether its compute batches may go out.
     pub admitted: bool,
+    /// The ready batches that wait for that.
     pub held: Vec<BatchId>,
     /// Its incomplete submissions on the compute lanes.
     pub computing: u32,

@@ -1,31 +1,11 @@
 //! Orders runs that use the same rings and persistent resources.
 
-use smallvec::SmallVec;
-
+use super::cause::Cause;
+use super::ids::{NodeId, RunId, SharedKey};
 use super::program::Program;
-use super::run::{Follower, NodeId, State};
-use super::status::Cause;
-use super::{Issuer, RunId, SharedKey};
-
-/// The unfinished runs' last uses of a shared range.
-#[derive(Clone)]
-pub(super) struct Users<E> {
-    writer: Option<NodeId>,
-    /// The reads since that write.
-    readers: SmallVec<[NodeId; 2]>,
-    /// Why a finished run did not write the range, if it should have.
-    poison: Option<E>,
-}
-
-impl<E> Default for Users<E> {
-    fn default() -> Self {
-        Self {
-            writer: None,
-            readers: SmallVec::new(),
-            poison: None,
-        }
-    }
-}
+use super::run::{Follower, State};
+use super::state::Issuer;
+use super::users::Users;
 
 impl<E: Clone> Issuer<E> {
     /// Makes a new run wait for the earlier users of what it shares, and records it as the latest.

@@ -2,9 +2,10 @@
 
 use std::fmt;
 
-use super::run::{NodeId, State};
+use super::ids::{NodeId, RunId};
+use super::run::State;
+use super::state::Issuer;
 use super::ticket::Clock;
-use super::{Issuer, RunId};
 use crate::graph::{Lane, StepId};
 use crate::plan::BatchId;
 

@@ -2,35 +2,12 @@
 
 use smallvec::SmallVec;
 
+use super::cause::Cause;
+use super::ids::RunId;
 use super::run::State;
+use super::state::Issuer;
 use super::ticket::Issued;
-use super::{Issuer, RunId};
-use crate::graph::{ResourceId, StepId};
-
-/// Why a step or a run failed.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Cause<E> {
-    /// An error of this run.
-    Own(E),
-    /// A step reads persistent data that an earlier run failed to write.
-    Poisoned {
-        /// The step that reads it.
-        reader: StepId,
-        /// The resource that holds it.
-        resource: ResourceId,
-        /// The error that began it all.
-        by: E,
-    },
-}
-
-impl<E> Cause<E> {
-    /// The error at the root.
-    pub fn error(&self) -> &E {
-        match self {
-            Cause::Own(error) | Cause::Poisoned { by: error, .. } => error,
-        }
-    }
-}
+use crate::graph::StepId;
 
 /// How far a step has got.
 #[derive(Clone, Debug, PartialEq, Eq)]

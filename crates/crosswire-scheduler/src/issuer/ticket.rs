@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::{PipelineId, RunId};
+use super::ids::{PipelineId, RunId};
 use crate::graph::{Lane, StepId};
 use crate::plan::BatchId;
 

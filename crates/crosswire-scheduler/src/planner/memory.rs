@@ -2,8 +2,8 @@
 
 use std::collections::VecDeque;
 
+use super::ancestors::{Ancestors, WINDOW};
 use super::batches::{Layout, Spot};
-use super::edges::{Ancestors, WINDOW};
 use super::hazards::Hazards;
 use crate::graph::{Graph, Lifetime, Resource, Space, StepId, Work};
 use crate::lists::Lists;
@@ -92,6 +92,7 @@ fn reuse(
     let mut events = Lists::grouped(waits.len(), events);
 
     let mut ancestors = Ancestors::new(waits.len());
+    // Device blocks, then host blocks, each oldest first.
     let mut free = [VecDeque::<Dead>::new(), VecDeque::new()];
     for batch in 0..waits.len() {
         ancestors.begin(BatchId(batch as u32));
@@ -117,6 +118,7 @@ fn reuse(
             let oldest = 0..CANDIDATES.min(free.len());
             let newest = oldest.end.max(free.len().saturating_sub(CANDIDATES))..free.len();
             let bytes = graph.resources[resource].bytes;
+            // The block that has to grow least, and of those the smallest.
             let best = oldest
                 .chain(newest)
                 .filter(|&at| ordered(&lasts[free[at].resource], &firsts[resource], &ancestors))

@@ -1,5 +1,6 @@
 //! The planner: hazards, placement, batches, edges, memory, then each batch's commands.
 
+mod ancestors;
 mod batches;
 mod classes;
 mod commands;

@@ -3,7 +3,8 @@
 use super::buckets::Buckets;
 use super::conflicts::{Conflicts, Constraint, Reason};
 use super::structure::Seat;
-use super::{Subject, Violation, require};
+use super::subject::Subject;
+use super::violation::{Violation, require};
 use crate::graph::{Lifetime, ResourceId, Space, StepId};
 
 pub(super) fn check(

@@ -8,7 +8,8 @@ use rustc_hash::FxHashMap;
 use super::buckets::Buckets;
 use super::conflicts::Constraint;
 use super::structure::Seat;
-use super::{Subject, Violation, require};
+use super::subject::Subject;
+use super::violation::{Violation, require};
 use crate::graph::Lane;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]

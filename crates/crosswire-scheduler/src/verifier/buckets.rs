@@ -1,4 +1,6 @@
 //! Items filed under small integer keys, as linked lists in one vector.
+//!
+//! The planner's `Lists` would nearly do, but a fault in shared code could hide itself.
 
 const END: u32 = u32::MAX;
 

@@ -9,7 +9,8 @@ use rangemap::RangeMap;
 
 use super::buckets::Buckets;
 use super::declared::{Declared, Use};
-use super::{Subject, Violation, require};
+use super::subject::Subject;
+use super::violation::{Violation, require};
 use crate::graph::{Lifetime, Mode, ResourceId, StepId};
 use crate::plan::Boundary;
 

@@ -1,6 +1,7 @@
 //! Reads what the graph's steps declare into compact lists, in one pass.
 
-use super::{Subject, Violation, require};
+use super::subject::Subject;
+use super::violation::{Violation, require};
 use crate::graph::{Access, Lane, ResourceId, StepId, Work};
 
 /// A non-empty access.

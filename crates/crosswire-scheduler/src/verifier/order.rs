@@ -5,7 +5,8 @@ use rustc_hash::FxHashSet;
 use super::buckets::Buckets;
 use super::conflicts::{Constraint, Reason};
 use super::structure::Seat;
-use super::{Rule, Subject, Violation};
+use super::subject::Subject;
+use super::violation::{Rule, Violation};
 use crate::graph::StepId;
 use crate::plan::Plan;
 

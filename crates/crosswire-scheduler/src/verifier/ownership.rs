@@ -1,7 +1,8 @@
 //! Checks that each batch on a Vulkan queue borrows the memory that it shares with CUDA.
 
 use super::declared::{Declared, Use};
-use super::{Subject, Violation, require};
+use super::subject::Subject;
+use super::violation::{Violation, require};
 use crate::graph::{Access, Lane, Space};
 use crate::plan::Op;
 
@@ -73,6 +74,7 @@ impl<'a> Owners<'a> {
         }
         acquired.clear();
         released.clear();
+        // The instructions come in three sections: acquires, work, releases.
         let mut section = 0;
         for op in &batch.ops {
             let own = match op {

@@ -1,7 +1,8 @@
 //! Checks that a plan is well formed, and reads each step's place from its batch's instructions.
 
 use super::declared::Declared;
-use super::{Subject, Violation, require};
+use super::subject::Subject;
+use super::violation::{Violation, require};
 use crate::graph::Lane;
 use crate::plan::Op;
 
@@ -88,6 +89,7 @@ pub(super) fn check(
                     batch.lane
                 );
             }
+            // A stream orders each step after the last; a Vulkan queue does so only at a barrier.
             rank += u32::from(batch.lane == Lane::Cuda || matches!(op, Op::Barrier));
         }
         well_formed(index as usize)?;

@@ -174,12 +174,17 @@ fn a_wait_is_made_once_unless_its_ticket_never_signals() {
     assert_eq!(issuer.issued(Lane::TransferB), 2);
 }
 
-// One layer through one slot. Its closure fails after it has enqueued work.
+// One layer through one slot. Its closure fails after it has enqueued work, and the next run is
+// skipped whole.
 #[test]
 fn a_slot_is_reused_after_the_last_user_that_was_issued() {
     let (mut issuer, pipeline) = start(&streaming(1, 1));
-    let [failed, cancelled, next] = [(); 3].map(|()| issuer.submit(pipeline, &KEY));
-    issuer.cancel(cancelled, "dropped");
+    let mut gated = streaming(1, 1);
+    gated.steps.insert(0, Step::new("gate", Gate, []));
+    gated.steps[1].after.push(StepId(0));
+    let gated = issuer.add_pipeline(gated.planned().into());
+    let [failed, skipped, next] = [pipeline, gated, pipeline].map(|id| issuer.submit(id, &KEY));
+    issuer.fail_gate(skipped, StepId(0), "dropped");
     issue(&mut issuer, Lane::TransferA);
     assert!(!issuer.has_work(Lane::TransferA));
     issue_with(&mut issuer, Lane::Cuda, vec![(failed, "boom")]);
@@ -189,7 +194,7 @@ fn a_slot_is_reused_after_the_last_user_that_was_issued() {
     complete(&mut issuer);
     let failure = |error| RunStatus::Failed(Cause::Own(error));
     assert_eq!(
-        [failed, cancelled, next].map(|run| issuer.run_status(run)),
+        [failed, skipped, next].map(|run| issuer.run_status(run)),
         [failure("boom"), failure("dropped"), RunStatus::Done]
     );
 }
@@ -245,7 +250,8 @@ fn a_stall_numbers_a_run_within_its_pipeline() {
 fn a_forgotten_key_is_clean() {
     let (mut issuer, pipeline) = start(&persistent(update, false));
     let run = issuer.submit(pipeline, &KEY);
-    issuer.cancel(run, "dropped");
+    let refused = issuer.next(Lane::Cuda).unwrap();
+    issuer.finish(refused, vec![(run, "out of memory")]);
     issuer.forget(KEY[0]);
     issuer.submit(pipeline, &KEY);
     assert_eq!(issue(&mut issuer, Lane::Cuda), "1:0");
@@ -329,7 +335,7 @@ fn long_chains_settle_and_released_runs_are_ignored() {
         .for_each(|gate| issuer.open_gate(run, StepId(gate)));
     assert_eq!(issuer.take_finished(), [run]);
     issuer.open_gate(run, first);
-    issuer.cancel(run, "gone");
+    issuer.fail_gate(run, first, "gone");
     assert_eq!(
         (issuer.stall(run, None), issuer.take_finished()),
         (None, vec![])

@@ -47,8 +47,7 @@ fn mishaps_fail_only_what_they_must() {
             let step = rng.usize(..scenario.steps().max(1));
             scenario.mishaps.push(match rng.u8(..8) {
                 0 => Mishap::Loss,
-                1 | 2 => Mishap::Cancel(rng.usize(..scenario.runs.len())),
-                3 | 4 => Mishap::Submission(step),
+                1 | 2 => Mishap::Submission(step),
                 _ => Mishap::Step(step),
             });
         }

@@ -123,9 +123,7 @@ impl World<'_> {
                 self.check_outputs(at)?;
             } else if !self.lost {
                 ensure(own & failed != 0, Fault::WrongStatus)?;
-                if !self.scenario.mishaps.contains(&Mishap::Cancel(at)) {
-                    self.check_causes(at, own, failed)?;
-                }
+                self.check_causes(at, own, failed)?;
             }
         }
         let shared = ..SHARED.len();

@@ -42,8 +42,6 @@ pub enum Mishap {
     Step(usize),
     /// The submission that holds this step is refused, and signals nothing.
     Submission(usize),
-    /// The run at this position is cancelled at a random moment.
-    Cancel(usize),
     /// The device is lost at a random moment.
     Loss,
 }
@@ -132,7 +130,7 @@ enum Action {
     TakeHost,
     RunHost,
     OpenGate,
-    Interrupt,
+    Lose,
 }
 
 /// Where a lane's thread is.
@@ -158,7 +156,6 @@ struct World<'a> {
     watched: [Option<Issued>; 4],
     host_steps: Vec<HostTicket>,
     closed_gates: Vec<(usize, StepId)>,
-    interruptions: Vec<Mishap>,
     /// How eager each thread and queue is, so that some fall far behind.
     speeds: [u32; 14],
     /// Whether gates and host steps wait until nothing else can happen.
@@ -178,7 +175,6 @@ impl<'a> World<'a> {
             .pipelines
             .iter()
             .map(|(_, plan)| issuer.add_pipeline(plan.clone()));
-        let interrupts = |mishap: &Mishap| matches!(mishap, Mishap::Cancel(_) | Mishap::Loss);
         let mut device = Device::default();
         device.lenient = scenario.lenient;
         Self {
@@ -193,12 +189,6 @@ impl<'a> World<'a> {
             watched: [None; 4],
             host_steps: Vec::new(),
             closed_gates: Vec::new(),
-            interruptions: scenario
-                .mishaps
-                .iter()
-                .copied()
-                .filter(interrupts)
-                .collect(),
             speeds: std::array::from_fn(|_| 1 << (3 * rng.u32(..4))),
             patient: (rng.u8(..4) > 0, rng.bool()),
             blocking: rng.choice([0, 0, 1, 8]).unwrap(),
@@ -271,14 +261,8 @@ impl<'a> World<'a> {
             Action::OpenGate,
             self.speeds[12],
         );
-        let can_interrupt = self
-            .interruptions
-            .last()
-            .is_some_and(|mishap| match *mishap {
-                Mishap::Cancel(run) => run < self.runs.len(),
-                _ => true,
-            });
-        offer(can_interrupt, Action::Interrupt, self.speeds[13].min(8));
+        let loses = !self.lost && self.scenario.mishaps.contains(&Mishap::Loss);
+        offer(loses, Action::Lose, self.speeds[13].min(8));
         choices
     }
 
@@ -332,14 +316,11 @@ impl<'a> World<'a> {
                     Err(mishap) => self.issuer.fail_gate(self.runs[run].id, gate, mishap),
                 }
             }
-            Action::Interrupt => match self.interruptions.pop().unwrap() {
-                mishap @ Mishap::Cancel(run) => self.issuer.cancel(self.runs[run].id, mishap),
-                mishap => {
-                    self.lost = true;
-                    self.issuer.lose(mishap);
-                    self.check_loss()?;
-                }
-            },
+            Action::Lose => {
+                self.lost = true;
+                self.issuer.lose(Mishap::Loss);
+                self.check_loss()?;
+            }
         }
         Ok(())
     }
