@@ -14,7 +14,7 @@ pub(super) struct Program {
     /// Whether the host may be waiting for each batch to complete.
     pub wakes: Vec<bool>,
     pub entries: Vec<SharedUse>,
-    /// Writes come first, since the reads here follow them.
+    /// Writes come first, since the reads here follow them. Uses of one range lie together.
     pub exits: Vec<SharedUse>,
 }
 
@@ -30,6 +30,12 @@ pub(super) struct SharedUse {
     pub persistent: bool,
 }
 
+impl SharedUse {
+    pub fn place(&self) -> (usize, u64, u64) {
+        (self.key, self.range.start, self.range.end)
+    }
+}
+
 impl Program {
     pub fn new(plan: Arc<Plan>) -> Self {
         let batches = || plan.batches.iter().zip((0..).map(BatchId));
@@ -37,7 +43,8 @@ impl Program {
             batches().flat_map(|(batch, id)| batch.waits.iter().map(move |w| (w.index(), id)));
         let dependants = Lists::grouped(plan.batches.len(), edges);
         let entries = shared_uses(&plan, &plan.entries);
-        let exits = shared_uses(&plan, &plan.exits);
+        let mut exits = shared_uses(&plan, &plan.exits);
+        exits.sort_by_key(|exit| (!exit.mode.writes(), exit.place()));
 
         let on_host = |batch: BatchId| plan.batches[batch.index()].lane == Lane::Host;
         let mut host_uses: Vec<bool> = plan
@@ -92,7 +99,7 @@ fn shared_uses(plan: &Plan, boundaries: &[Boundary]) -> Vec<SharedUse> {
         mode: boundary.mode,
         persistent: plan.resources.list[boundary.resource.index()].lifetime == Lifetime::Persistent,
     };
-    let identity = |u: &SharedUse| (!u.mode.writes(), u.batch, u.key, u.range.start, u.range.end);
+    let identity = |u: &SharedUse| (!u.mode.writes(), u.batch, u.place());
     let mut uses: Vec<SharedUse> = boundaries.iter().map(index).collect();
     uses.sort_by_key(identity);
     uses.dedup_by_key(|used| identity(used));

@@ -103,7 +103,9 @@ impl<E: Clone> Issuer<E> {
     /// Forgets a finished run's uses, but for the persistent ranges that it failed to write.
     pub(super) fn leave(&mut self, id: RunId) {
         let run = &self.runs[id];
-        for exit in &run.program.exits {
+        // One visit drops all of a range's readers, and a visit for each would take quadratic time.
+        let places = run.program.exits.chunk_by(|a, b| a.place() == b.place());
+        for exit in places.map(|uses| &uses[0]) {
             let Some(ranges) = self.shared.get_mut(&run.keys[exit.key]) else {
                 continue;
             };
