@@ -3,6 +3,7 @@
 use rayon::prelude::*;
 
 use crate::Float;
+use crate::threads::in_own_pool;
 
 /// Up to this many rows, packing the weights for a blocked product costs more than it saves.
 const FEW_ROWS: usize = 3;
@@ -25,7 +26,7 @@ pub fn matmul<X: Float, W: Float>(x: &[X], weight: &[W], inputs: usize) -> Vec<f
         weight.len()
     );
     let widen = |row: usize, dst: &mut [f32]| W::widen(&weight[row * inputs..][..dst.len()], dst);
-    by_panels(&X::widened(x), &widen, inputs, weight.len() / inputs)
+    in_own_pool(|| by_panels(&X::widened(x), &widen, inputs, weight.len() / inputs))
 }
 
 /// Widens weights into a slice, starting at a given row.

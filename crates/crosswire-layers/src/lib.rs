@@ -19,6 +19,7 @@ mod float;
 pub mod host;
 mod layers;
 mod picture;
+mod threads;
 
 pub use attention::{Attention, Heads, Rows};
 pub use checkpoint::{Checkpoint, Tensor};

@@ -5,6 +5,7 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use super::{Problem, Span, TILE};
+use crate::threads::in_own_pool;
 use crate::{Float, host};
 
 pub(super) struct Inputs<'a, T> {
@@ -56,7 +57,8 @@ pub(super) fn attend<T: Float>(
         }
     }
 
-    let results: Vec<_> = blocks.par_iter().map(|block| inputs.block(block)).collect();
+    let results: Vec<_> =
+        in_own_pool(|| blocks.par_iter().map(|block| inputs.block(block)).collect());
     for (block, (results, levels)) in blocks.iter().zip(results) {
         for (row, (result, level)) in results.chunks_exact(size).zip(levels).enumerate() {
             let query = block.span.query_start as usize + block.queries.start + row / group;

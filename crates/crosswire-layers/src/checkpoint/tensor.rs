@@ -86,7 +86,7 @@ impl Tensor {
         Ok(values)
     }
 
-    /// Fills `dst` with the elements from `start` on, as `T`, on rayon's threads.
+    /// Fills `dst` with the elements from `start` on, as `T`, in the current rayon pool.
     pub fn read<T: Float>(&self, start: usize, dst: &mut [T]) -> Result<()> {
         if start.saturating_add(dst.len()) > self.len() {
             let (len, wanted) = (self.len(), dst.len());

@@ -165,11 +165,14 @@ impl Decoder {
             tokens * 2 * self.architecture.key_width(),
         );
         let bytes = (layers * len * size_of::<u16>()) as u64;
-        if tokens > i32::MAX as usize / 2
-            || self.gpu.free_memory()?.is_some_and(|free| bytes > free)
-        {
+        // On the software path the cache comes out of the host's memory.
+        let free = self
+            .gpu
+            .free_memory()?
+            .unwrap_or_else(options::available_host_memory);
+        if tokens > i32::MAX as usize / 2 || bytes > free {
             return Err(Error::Invalid(format!(
-                "a cache of {tokens} tokens takes {} MiB, which is more GPU memory than is free\n\
+                "a cache of {tokens} tokens takes {} MiB, which is more memory than is free\n\
                  help: ask for fewer tokens or prompts at a time, or give the weights a smaller budget",
                 bytes >> 20
             )));

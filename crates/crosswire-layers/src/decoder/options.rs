@@ -110,13 +110,7 @@ impl DecoderOptions {
 
     /// The bytes of GPU and of host memory that weights may take.
     pub(super) fn budgets(&self, gpu: &Gpu, model: &Architecture) -> Result<(usize, usize)> {
-        let mut system = System::new();
-        system.refresh_memory();
-        // A container's limit counts the page cache as used, though the kernel gives that up.
-        let contained = system.cgroup_limits().map_or(u64::MAX, |limits| {
-            limits.total_memory.saturating_sub(limits.rss)
-        });
-        let host = system.available_memory().min(contained) / 4 * 3;
+        let host = available_host_memory() / 4 * 3;
         let (vram, ram) = match gpu.free_memory()? {
             Some(free) => {
                 // A workload that cannot fit fails when its cache is allocated, with that cause.
@@ -146,4 +140,14 @@ impl DecoderOptions {
             tokens.min(self.chunk + 2 * sequences) * row + 3 * sequences * 4 * model.vocabulary;
         (tokens * model.windows.len() * 4 * model.key_width() + activations) as u64 + HEADROOM
     }
+}
+
+pub(super) fn available_host_memory() -> u64 {
+    let mut system = System::new();
+    system.refresh_memory();
+    // A container's limit counts the page cache as used, though the kernel gives that up.
+    let contained = system.cgroup_limits().map_or(u64::MAX, |limits| {
+        limits.total_memory.saturating_sub(limits.rss)
+    });
+    system.available_memory().min(contained)
 }

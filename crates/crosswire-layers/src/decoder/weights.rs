@@ -11,6 +11,7 @@ use super::packing::{self, Packing, TILE};
 use super::residency::{Home, Layout, Piece, Request, Residency};
 use super::tensors::{Matrix, Tensors};
 use super::{Architecture, DecoderOptions};
+use crate::threads::in_own_pool;
 use crate::{DType, Error, Float, Result};
 
 /// Pieces share allocations of about this size, since drivers limit both their number and their size.
@@ -325,7 +326,7 @@ impl<'a, T: Float> Supply<'a, T> {
                 );
                 let rows = slot.cast::<T>().slice(..piece.weights);
                 graph.upload(format!("{name} read"), rows, move |_, rows| {
-                    Ok(matrix.read(first, rows)?)
+                    Ok(in_own_pool(|| matrix.read(first, rows))?)
                 });
                 slot
             }

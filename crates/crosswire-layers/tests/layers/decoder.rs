@@ -1,5 +1,8 @@
 //! Language models against their definition: each family, each home for weights, and generation.
 
+use std::sync::Barrier;
+use std::time::Duration;
+
 use crosswire::Gpu;
 use crosswire_layers::{
     DType, Decoder, DecoderOptions, Error, Packing, Residency, Result, Sampling, Stop,
@@ -433,5 +436,55 @@ fn a_checkpoint_that_is_cut_short_while_it_streams_fails_by_name_and_can_recover
     assert_eq!(
         generate(&mut decoder, &[vec![1, 2]], Sampling::new(3)),
         before
+    );
+}
+
+#[test]
+fn steps_need_none_of_the_callers_rayon_threads() {
+    let definition = Definition {
+        mlp: 8200,
+        ..Definition::default()
+    };
+    let folder = saved(&RandomDecoder::new(definition, json!({})));
+    let gpu = Gpu::builder()
+        .software()
+        .timeout(Duration::from_secs(20))
+        .open()
+        .unwrap();
+    let load = |vram, ram| {
+        Decoder::load(
+            &gpu,
+            folder.path(),
+            &DecoderOptions::default().vram(vram).ram(ram),
+        )
+    };
+    let vram = least(load(0, 0));
+    let mut decoder = load(vram, least(load(vram, 0))).unwrap();
+    assert!(decoder.residency().disk > 0);
+
+    // Every thread of the global pool is blocked, as when a `par_iter` waits for runs.
+    let barrier = Barrier::new(rayon::current_num_threads() + 1);
+    let logits = rayon::in_place_scope(|scope| {
+        scope.spawn_broadcast(|_, _| {
+            barrier.wait();
+            barrier.wait();
+        });
+        barrier.wait();
+        let logits = decoder.logits(&prompt(1, 3));
+        barrier.wait();
+        logits
+    });
+    assert_eq!(logits.unwrap(), decoder.logits(&prompt(1, 3)).unwrap());
+}
+
+#[test]
+fn a_cache_larger_than_memory_is_refused_with_advice() {
+    let mut model = llama();
+    model.config["max_position_embeddings"] = json!(1 << 24);
+    let (gpu, options) = (Gpu::software().unwrap(), DecoderOptions::default());
+    let mut decoder = Decoder::load(&gpu, saved(&model).path(), &options).unwrap();
+    assert_refused(
+        decoder.generate(&[[1]; 60], Sampling::new(usize::MAX)),
+        &["a cache of", "fewer tokens"],
     );
 }
