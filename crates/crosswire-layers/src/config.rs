@@ -1,14 +1,13 @@
 //! A model's JSON files, read key by key so that every error names the file and the key.
 
 use std::fmt::Display;
-use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use crate::{Error, Result};
+use crate::{Error, Result, file};
 
 const MAX_FILE_BYTES: u64 = 64 << 20;
 const MAX_QUOTED_CHARS: usize = 80;
@@ -28,8 +27,9 @@ impl Config {
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let mut bytes = Vec::new();
-        File::open(path)
-            .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
+        file::open(path)?
+            .take(MAX_FILE_BYTES + 1)
+            .read_to_end(&mut bytes)
             .map_err(|e| Error::file(path, e))?;
         if bytes.len() as u64 > MAX_FILE_BYTES {
             return Err(Error::file(path, "larger than the limit of 64 MiB"));
@@ -86,11 +86,11 @@ impl Config {
         }
     }
 
-    /// A finite number above zero, or `default`.
+    /// A number above zero and within the range of `f32`, or `default`.
     pub fn positive(&self, key: &str, default: f64) -> Result<f64> {
         match self.get_or(key, default)? {
-            value if value > 0.0 && (value as f32).is_finite() => Ok(value),
-            _ => Err(self.unsupported(key, "a finite number above zero")),
+            value if value > 0.0 && (value as f32).is_normal() => Ok(value),
+            _ => Err(self.unsupported(key, "a number above zero, within the range of f32")),
         }
     }
 

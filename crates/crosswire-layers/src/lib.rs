@@ -15,6 +15,7 @@ mod config;
 mod decoder;
 mod dinov2;
 mod error;
+mod file;
 mod float;
 pub mod host;
 mod layers;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use safetensors::tensor::Metadata;
 
-use crate::{Error, Result};
+use crate::{Error, Result, file};
 
 /// The format's own limit.
 const MAX_HEADER_BYTES: u64 = 100_000_000;
@@ -22,13 +22,7 @@ pub(super) struct Shard {
 
 impl Shard {
     pub fn open(path: &Path) -> Result<Self> {
-        let file = File::open(path).map_err(|e| match e.kind() {
-            io::ErrorKind::NotFound if path.is_symlink() => Error::file(
-                path,
-                "is a link to a file that is gone; download the model again",
-            ),
-            _ => Error::file(path, e),
-        })?;
+        let file = file::open(path)?;
         let (header, data_start) = read_header(&file).map_err(|e| Error::file(path, e))?;
         Ok(Self {
             path: path.into(),

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 use crosswire::{Gpu, Persistent, Pinned};
 
+use crate::layers::elements;
 use crate::{Attention, Checkpoint, Config, Error, Float, Heads, Layers, Result};
 use config::Architecture;
 pub use forward::Features;
@@ -84,9 +85,16 @@ impl Dinov2Loader {
             );
             return Err(Error::Invalid(problem));
         }
+        let grid @ [across, down] = size.map(|side| side / patch);
+        elements(
+            "patches",
+            &[model.leading_tokens() + across * down, model.width],
+        )?;
+        let attention = Attention::new(gpu, Heads::new(model.heads, model.width / model.heads))?;
+
         let checkpoint = Checkpoint::open(&self.folder)?;
         let source = Source::new(&checkpoint);
-        let (stem, stem_values) = Stem::read::<T>(source, &model, size.map(|side| side / patch))?;
+        let (stem, stem_values) = Stem::read::<T>(source, &model, grid)?;
         let laid_out = (0..model.layers).map(|index| Block::lay_out(source, &model, index));
         let (layouts, blobs): (Vec<_>, Vec<_>) = laid_out.collect::<Result<_>>()?;
         checkpoint.finish()?;
@@ -131,7 +139,7 @@ impl Dinov2Loader {
             model,
             size,
             layers: Layers::new(gpu)?,
-            attention: Attention::new(gpu, Heads::new(model.heads, model.width / model.heads))?,
+            attention,
             stem,
             stem_weights: gpu.persistent_from("stem weights", &stem_values)?,
             block: layouts[0].clone(),

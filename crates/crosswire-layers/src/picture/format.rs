@@ -134,7 +134,7 @@ pub(super) fn picture_count(name: &str, image: Image) -> Result<usize> {
             ),
         ));
     }
-    if !desc.is_layered() && desc.size()[2] > 1 {
+    if desc.is_3d() {
         return Err(invalid(
             name,
             "a 3D image is not a batch of pictures; use layers",

@@ -8,7 +8,10 @@ use super::{Framing, Photo};
 use crate::Result;
 use crate::layers::{elements, invalid, rows};
 
-/// A framed batch of pictures in a graph, which [`ImageToTensor`](super::ImageToTensor) reads.
+/// A picture takes one workgroup along a dispatch's third axis, and Vulkan promises this many.
+const MAX_COUNT: usize = 65_535;
+
+/// A framed batch of up to 65,535 pictures in a graph, which [`ImageToTensor`](super::ImageToTensor) reads.
 #[derive(Clone, Copy)]
 pub struct Pictures {
     pub(super) pixels: Pixels,
@@ -68,6 +71,7 @@ impl Pictures {
         size: [usize; 2],
         framing: Framing,
     ) -> Result<Self> {
+        check_count(name, count)?;
         let placement = framing.place(size);
         let placed = |index: usize| Placement {
             start: (index * size[0] * size[1]) as u32,
@@ -93,6 +97,7 @@ impl Pictures {
         count: usize,
         framing: Framing,
     ) -> Result<(Self, Input<Vec<Photo>>)> {
+        check_count(name, count)?;
         let [width, height] = framing.slot();
         let slot_len = width * height;
         let pixels = graph.buffer::<u32>(name, elements(name, &[count, height, width])?);
@@ -146,4 +151,12 @@ impl Pictures {
     pub fn count(&self) -> usize {
         self.placements.len()
     }
+}
+
+fn check_count(name: &str, count: usize) -> Result<()> {
+    if count > MAX_COUNT {
+        let problem = format!("{count} pictures exceed the limit of {MAX_COUNT} in one batch");
+        return Err(invalid(name, problem));
+    }
+    Ok(())
 }

@@ -71,6 +71,16 @@ fn the_index_decides_tensor_by_tensor() {
 }
 
 #[test]
+fn a_single_file_wins_over_an_index() {
+    let folder = sharded();
+    save(
+        &folder.path().join(FILE),
+        &[("c", DType::F32, &[1], &[3.0])],
+    );
+    assert!(Checkpoint::open(folder.path()).unwrap().names().eq(["c"]));
+}
+
+#[test]
 fn unused_missing_and_misshapen_tensors_are_named() {
     let folder = sharded();
     let checkpoint = Checkpoint::open(folder.path()).unwrap();
@@ -89,7 +99,7 @@ fn a_broken_index_names_the_file() {
     let folder = sharded();
     let open = || Checkpoint::open(folder.path());
     write_index(folder.path(), "third");
-    assert_refused(open(), &["third"]);
+    assert_refused(open(), &["third", "is missing", "download"]);
     write_index(folder.path(), "../second");
     assert_refused(
         open(),
@@ -98,6 +108,8 @@ fn a_broken_index_names_the_file() {
     write_index(folder.path(), "second");
     save(&folder.path().join("second"), &[]);
     assert_refused(open(), &["second", "`b` is missing"]);
+    fs::write(folder.path().join(INDEX), r#"{"weight_map": {"a": "fir"#).unwrap();
+    assert_refused(open(), &[INDEX, "damaged"]);
 }
 
 #[test]
@@ -115,6 +127,7 @@ fn a_damaged_file_is_named_with_its_cause() {
     refused(&[&whole[..], b"x"].concat(), "damaged");
     refused(&[&whole[..8], b"x", &whole[9..]].concat(), "damaged header");
     refused(&[0; 64], "damaged header");
+    refused(b"PK\x03\x04\x14\0\0\0archive/data.pkl", "PyTorch");
     refused(b"version https://git-lfs.example/spec/v1\n", "git lfs pull");
     refused(b"<!DOCTYPE html><html></html>", "web page");
 }
@@ -142,6 +155,8 @@ fn a_cache_of_links_loads_until_a_link_dangles() {
     );
     fs::remove_file(blobs.path().join("second")).unwrap();
     assert_refused(Checkpoint::open(snapshot.path()), &["second", "link"]);
+    fs::remove_file(blobs.path().join(INDEX)).unwrap();
+    assert_refused(Checkpoint::open(snapshot.path()), &[INDEX, "link"]);
 }
 
 #[test]

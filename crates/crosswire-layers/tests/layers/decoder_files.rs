@@ -110,6 +110,7 @@ fn an_unsupported_value_is_named() {
         ("head_dim", json!(256), "128"),
         ("rms_norm_eps", json!(-1), "above zero"),
         ("rope_theta", json!(0), "above zero"),
+        ("rope_theta", json!(1e-300), "above zero"),
         ("partial_rotary_factor", json!(0.5), "0.5"),
         ("rope_interleaved", json!(true), "true"),
         ("rope_scaling", json!({"type": "yarn", "factor": 4}), "yarn"),
@@ -142,19 +143,137 @@ fn an_unsupported_value_is_named() {
     }
 }
 
+/// All that was read from a config.
+fn reading(config: Value) -> String {
+    format!("{:?}", architecture(config, None).unwrap())
+}
+
+fn merged(mut config: Value, more: &Value) -> Value {
+    let more = more.as_object().unwrap().clone();
+    config.as_object_mut().unwrap().extend(more);
+    config
+}
+
 #[test]
 fn absent_keys_have_the_defaults_of_transformers() {
-    for (family, vocabulary, context, ends) in [
-        ("llama", 32_000, 2048, &[2][..]),
-        ("mistral", 32_000, 131_072, &[2]),
-        ("qwen2", 151_936, 32_768, &[]),
-        ("qwen3", 151_936, 32_768, &[]),
+    let common = json!({
+        "hidden_size": 4096, "num_hidden_layers": 32, "num_attention_heads": 32, "head_dim": 128,
+        "rms_norm_eps": 1e-6, "rope_theta": 1e4, "tie_word_embeddings": false,
+        "attention_bias": false, "mlp_bias": false, "hidden_act": "silu",
+    });
+    let llama = json!({
+        "vocab_size": 32_000, "intermediate_size": 11_008, "num_key_value_heads": 32,
+        "max_position_embeddings": 2048, "eos_token_id": 2,
+    });
+    let mistral = json!({
+        "vocab_size": 32_000, "intermediate_size": 14_336, "num_key_value_heads": 8,
+        "max_position_embeddings": 131_072, "eos_token_id": 2, "sliding_window": 4096,
+    });
+    let qwen = json!({
+        "vocab_size": 151_936, "intermediate_size": 22_016, "num_key_value_heads": 32,
+        "max_position_embeddings": 32_768, "eos_token_id": null, "use_sliding_window": false,
+    });
+    for (family, own) in [
+        ("llama", &llama),
+        ("mistral", &mistral),
+        ("qwen2", &qwen),
+        ("qwen3", &qwen),
     ] {
-        let found = architecture(json!({"model_type": family}), None).unwrap();
-        assert_eq!(
-            (found.vocabulary(), found.context(), found.end_tokens()),
-            (vocabulary, context, ends)
-        );
+        let bare = json!({"model_type": family});
+        let stated = merged(merged(bare.clone(), &common), own);
+        assert_eq!(reading(bare), reading(stated));
+    }
+    let windowed = json!({"model_type": "qwen2", "use_sliding_window": true});
+    let stated = json!({"sliding_window": 4096, "max_window_layers": 28});
+    assert_eq!(
+        reading(windowed.clone()),
+        reading(merged(windowed, &stated))
+    );
+
+    // For these keys, `null` does not mean the default.
+    let nulls =
+        json!({"model_type": "mistral", "num_key_value_heads": null, "sliding_window": null});
+    let stated = json!({"num_key_value_heads": 32, "intermediate_size": 14_336, "max_position_embeddings": 131_072});
+    assert_eq!(
+        reading(nulls),
+        reading(merged(json!({"model_type": "llama"}), &stated))
+    );
+}
+
+#[test]
+fn old_and_new_configs_of_one_model_read_alike() {
+    let read = |more: Value| reading(merged(llama().config, &more));
+    let llama3 = json!({
+        "rope_type": "llama3", "factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0,
+        "original_max_position_embeddings": 64,
+    });
+    let mut readings = vec![read(json!({}))];
+    for (scaling, parameters) in [
+        (json!(null), json!({"rope_type": "default"})),
+        (
+            json!({"type": "linear", "factor": 2}),
+            json!({"rope_type": "linear", "factor": 2.0}),
+        ),
+        (llama3.clone(), llama3),
+    ] {
+        let old = read(json!({
+            "transformers_version": "4.31.0", "torch_dtype": "float16", "pretraining_tp": 1,
+            "rope_theta": 500, "rope_scaling": scaling,
+        }));
+        let new = read(json!({
+            "transformers_version": "5.0.0", "dtype": "float16", "head_dim": 16,
+            "rope_parameters": merged(parameters, &json!({"rope_theta": 500.0})),
+        }));
+        assert_eq!(old, new);
+        assert!(!readings.contains(&new), "{scaling} changed nothing");
+        readings.push(new);
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn a_model_loads_from_shards_in_a_cache_of_links() {
+    let (model, snapshot) = (llama(), tempfile::tempdir().unwrap());
+    let blobs = saved(&model);
+    // Neighbours lie in different shards, so the tensors that are read as one matrix do too.
+    let mut homes = serde_json::Map::new();
+    let files = ["0.safetensors", "1.safetensors", "2.safetensors"];
+    for (shard, file) in files.iter().enumerate() {
+        let mut part = llama();
+        part.tensors = part
+            .tensors
+            .into_iter()
+            .skip(shard)
+            .step_by(files.len())
+            .collect();
+        homes.extend(part.tensors.keys().map(|name| (name.clone(), json!(file))));
+        std::fs::copy(
+            saved(&part).path().join("model.safetensors"),
+            blobs.path().join(file),
+        )
+        .unwrap();
+    }
+    let index = "model.safetensors.index.json";
+    std::fs::write(
+        blobs.path().join(index),
+        json!({"weight_map": homes}).to_string(),
+    )
+    .unwrap();
+    for file in files.into_iter().chain([index, "config.json"]) {
+        std::os::unix::fs::symlink(blobs.path().join(file), snapshot.path().join(file)).unwrap();
+    }
+
+    let (gpu, options) = (Gpu::software().unwrap(), DecoderOptions::default());
+    let mut decoder = Decoder::load(&gpu, snapshot.path(), &options).unwrap();
+    assert!(decoder.logits(&prompt(1, 6)).unwrap() == logits(&model, |_| DType::BF16).unwrap());
+}
+
+#[test]
+fn a_config_that_is_cut_short_is_named() {
+    for file in ["config.json", "generation_config.json"] {
+        let folder = saved(&llama());
+        std::fs::write(folder.path().join(file), r#"{"eos_token_id": [1, "#).unwrap();
+        assert_refused(Architecture::open(folder.path()), &[file, "damaged"]);
     }
 }
 

@@ -145,7 +145,37 @@ fn a_classifiers_checkpoint_gives_its_encoder() {
     model
         .tensors
         .insert("classifier.bias".into(), (vec![1], vec![0.0]));
+    let buffer = "dinov2.embeddings.position_ids".into();
+    model.tensors.insert(buffer, (vec![1], vec![0.0]));
     assert!(tokens(&gpu, &load::<f16>(&gpu, &model, None).unwrap()) == expected);
+}
+
+#[test]
+fn absent_keys_have_the_defaults_of_transformers() {
+    let folder = tempfile::tempdir().unwrap();
+    let read = |config: Value| {
+        std::fs::write(folder.path().join("config.json"), config.to_string()).unwrap();
+        format!("{:?}", Dinov2Loader::open(folder.path()).unwrap())
+    };
+    for (family, patch) in [("dinov2", 14), ("dinov2_with_registers", 16)] {
+        let stated = json!({
+            "model_type": family, "hidden_size": 768, "num_hidden_layers": 12, "num_attention_heads": 12,
+            "mlp_ratio": 4, "hidden_act": "gelu", "layer_norm_eps": 1e-6, "image_size": 224,
+            "patch_size": patch, "qkv_bias": true, "use_swiglu_ffn": false, "num_register_tokens": 4,
+        });
+        assert_eq!(read(json!({"model_type": family})), read(stated));
+    }
+}
+
+#[test]
+fn a_size_or_a_type_that_cannot_run_is_refused_before_the_weights_are_read() {
+    let (gpu, folder) = (Gpu::software().unwrap(), tempfile::tempdir().unwrap());
+    let config = config(json!({"patch_size": 1, "hidden_size": 144}));
+    std::fs::write(folder.path().join("config.json"), config.to_string()).unwrap();
+    let loader = |size| Dinov2Loader::open(folder.path()).unwrap().size(size);
+    assert_refused(loader([4097, 8]).load::<f16>(&gpu), &["4097x8"]);
+    assert_refused(loader([4096; 2]).load::<f16>(&gpu), &["16777217, 144"]);
+    assert_refused(loader(SIZE).load::<f32>(&gpu), &["not f32"]);
 }
 
 #[test]

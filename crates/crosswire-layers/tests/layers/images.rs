@@ -148,7 +148,7 @@ fn images_that_hold_no_pictures_are_refused() {
     let graph = &mut Gpu::software().unwrap().graph();
     let integers = image(graph, Format::R8Uint);
     assert_refused(read_back(graph, integers), &["R8Uint"]);
-    let volume = graph.image("volume", ImageDesc::new(Format::R8Unorm, 2, 2).depth(2));
+    let volume = graph.image("volume", ImageDesc::new(Format::R8Unorm, 2, 2).depth(1));
     assert_refused(read_back(graph, volume), &["use layers"]);
     let (tensor, image) = (
         graph.buffer::<f32>("tensor", 45),
@@ -157,5 +157,48 @@ fn images_that_hold_no_pictures_are_refused() {
     assert_refused(
         TensorToImage::new(SIZE).apply(graph, "to image", tensor, image),
         &["has 45", "needs 135"],
+    );
+}
+
+#[test]
+fn a_pixel_that_is_not_a_number_stays_so_in_bf16() {
+    let gpu = Gpu::software().unwrap();
+    let mut graph = gpu.graph();
+    // The first is the one that NVIDIA's arithmetic makes. Rounding it up would carry into the sign.
+    let texels = gpu
+        .persistent_from("texels", &[0x7fff_ffffu32, 0xffff_ffff])
+        .unwrap();
+    let texels = graph.import(&texels);
+    let image = graph.image("image", ImageDesc::new(Format::R32Float, 2, 1));
+    graph.copy("fill", texels, image);
+    let pictures = Pictures::image(&mut graph, "pictures", image, Framing::whole([2, 1])).unwrap();
+    let to_tensor = ImageToTensor::new([2, 1])
+        .filter(Filter::Nearest)
+        .normalise([0.0], [1.0]);
+    let tensor = to_tensor
+        .apply::<bf16>(&mut graph, "tensor", pictures)
+        .unwrap();
+    let output = graph.output(tensor);
+    let found = graph
+        .compile()
+        .unwrap()
+        .submit(())
+        .unwrap()
+        .read(output)
+        .unwrap();
+    assert!(found.iter().all(|value| value.is_nan()), "{found:?}");
+}
+
+#[test]
+fn a_batch_past_the_limit_is_refused() {
+    let graph = &mut Gpu::software().unwrap().graph();
+    let (frames, framing) = (graph.buffer("frames", 65_536), Framing::whole([1, 1]));
+    assert_refused(
+        Pictures::frames(graph, "frames", frames, [1, 1], framing),
+        &["65536 pictures", "65535"],
+    );
+    assert_refused(
+        Pictures::photos(graph, "photos", 65_536, framing),
+        &["65536 pictures"],
     );
 }

@@ -32,7 +32,9 @@ fn pack_pair(pair: vec2<f32>) -> u32 {
     }
     let bits = bitcast<vec2<u32>>(pair);
     let nearest_even = (bits + 0x7fffu + ((bits >> vec2(16u)) & vec2(1u))) >> vec2(16u);
-    return nearest_even.x | (nearest_even.y << 16u);
+    // Rounding a NaN could carry into the sign, and leave a zero.
+    let halves = select(nearest_even, vec2(0x7fc0u), (bits & vec2(0x7fffffffu)) > vec2(0x7f800000u));
+    return halves.x | (halves.y << 16u);
 }
 
 fn unpack_pair(word: u32) -> vec2<f32> {
