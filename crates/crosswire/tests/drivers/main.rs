@@ -5,6 +5,11 @@
 
 #![cfg(target_os = "linux")]
 
+#[path = "../support/mod.rs"]
+mod support;
+
+mod hangs;
+mod imports;
 mod opening;
 mod running;
 mod scene;

@@ -2,27 +2,23 @@
 
 use std::time::{Duration, Instant};
 
-use crosswire::{ErrorKind, Gpu, Options, Pipeline, Result, Value};
+use crosswire::{ErrorKind, Gpu, Pipeline, Result, Value};
 use crosswire_fake_drivers::{Side, fake, with_fake_driver};
 
-use crate::scene::{PATIENCE, Scene, assert_says, kernel, open};
+use crate::scene::{STEPS, Scene, kernel, on_a_gpu, open, stir};
+use crate::support::{PATIENCE, crossing, refused};
 
 const BRIEF: Duration = Duration::from_millis(150);
 
-fn on_a_gpu(test: impl FnOnce(Gpu) -> Result<()>) {
-    with_fake_driver(|| open().and_then(test).unwrap());
-}
-
 /// Vulkan, then CUDA, then Vulkan, with nothing for the host to do.
-fn crossing(gpu: &Gpu, timeout: Duration) -> Result<Pipeline> {
-    let (stir, mut graph) = (kernel(gpu)?, gpu.graph());
+fn round_trip(gpu: &Gpu, timeout: Duration) -> Result<Pipeline> {
+    let mut graph = gpu.graph();
     let [x, y] = ["x", "y"].map(|label| graph.buffer::<u32>(label, 4));
     graph.fill("first", x, 0);
-    // SAFETY: the drivers run no kernel.
-    unsafe { graph.launch("second", &stir, 4, (x.update(), 1u32, 4u32)) };
+    stir(&mut graph, "second", &kernel(gpu)?, x);
     graph.copy("third", x, y);
     graph.keep(y);
-    graph.compile_with(Options::default().inline(false).timeout(timeout))
+    graph.compile_with(crossing().timeout(timeout))
 }
 
 #[track_caller]
@@ -68,7 +64,7 @@ fn endless_work_times_out_and_is_freed_if_it_ever_ends() {
             (Side::Cuda, "cuda", "second"),
         ] {
             let gpu = open().unwrap();
-            let pipeline = crossing(&gpu, BRIEF).unwrap();
+            let pipeline = round_trip(&gpu, BRIEF).unwrap();
             fake().stalled = Some(side);
             let run = pipeline.submit(()).unwrap();
             let stuck = format!("the {lane} lane stopped at value 0: step \"{step}\"");
@@ -94,7 +90,7 @@ fn a_loss_under_running_work_fails_every_run_and_releases_the_other_side() {
             (Side::Cuda, ["the CUDA context is lost", "\"second\""]),
         ] {
             let gpu = open().unwrap();
-            let [pipeline, other] = [(); 2].map(|()| crossing(&gpu, PATIENCE).unwrap());
+            let [pipeline, other] = [(); 2].map(|()| round_trip(&gpu, PATIENCE).unwrap());
             fake().stalled = Some(side);
             let run = pipeline.submit(()).unwrap();
             run.semaphores().unwrap();
@@ -104,18 +100,10 @@ fn a_loss_under_running_work_fails_every_run_and_releases_the_other_side() {
             run.set_timeout(PATIENCE);
             let behind = pipeline.submit(()).unwrap();
             fake().lose(side);
-            for error in [
-                run.wait().err(),
-                behind.wait().err(),
-                other.submit(()).err(),
-            ] {
-                assert_eq!(
-                    error.as_ref().map(crosswire::Error::kind),
-                    Some(ErrorKind::Lost)
-                );
-                assert_says(&error.unwrap(), &words[..1]);
+            for result in [run.wait(), behind.wait(), other.submit(()).map(drop)] {
+                assert_eq!(refused(result, &words[..1]).kind(), ErrorKind::Lost);
             }
-            assert_says(&run.wait().unwrap_err(), &words);
+            refused(run.wait(), &words);
             eventually(|| fake().lagging() == 0);
             drop((run, behind, pipeline, other, gpu));
             assert_eq!(fake().restart(), [""; 0]);
@@ -137,10 +125,7 @@ fn a_loss_is_noticed_when_only_vulkan_waits_for_the_applications_stream() {
         let run = pipeline.submit(unsafe { Value::after_stream(stream.raw()) })?;
         run.semaphores()?;
         fake().lose(Side::Cuda);
-        assert_says(
-            &run.wait().unwrap_err(),
-            &["the CUDA context is lost", "\"fill\""],
-        );
+        refused(run.wait(), &["the CUDA context is lost", "\"fill\""]);
         Ok(())
     });
 }
@@ -150,7 +135,7 @@ fn closing_behind_the_applications_endless_work_frees_nothing_that_it_uses() {
     with_fake_driver(|| {
         let gpu = Gpu::builder().timeout(BRIEF).open().unwrap();
         let (earlier, later) = (
-            crossing(&gpu, PATIENCE).unwrap(),
+            round_trip(&gpu, PATIENCE).unwrap(),
             gpu.graph().compile().unwrap(),
         );
         fake().stalled = Some(Side::Vulkan);
@@ -161,8 +146,10 @@ fn closing_behind_the_applications_endless_work_frees_nothing_that_it_uses() {
         fake().stalled = Some(Side::Vulkan);
         // SAFETY: the signal is submitted. With no steps, the run ends before the wait does.
         let after = unsafe { Value::after_semaphore(semaphore, value) };
-        later.submit(after).unwrap().wait().unwrap();
-        drop((run, earlier, later, gpu));
+        let empty = later.submit(after).unwrap();
+        empty.set_timeout(PATIENCE);
+        empty.wait().unwrap();
+        drop((run, empty, earlier, later, gpu));
         assert!(fake().restart().contains(&"Semaphore"));
     });
 }
@@ -188,8 +175,8 @@ fn an_error_that_panics_when_printed_fails_only_its_run() {
             _ => Ok(()),
         });
         let pipeline = graph.compile()?;
-        assert_says(
-            &pipeline.submit(())?.wait().unwrap_err(),
+        refused(
+            pipeline.submit(())?.wait(),
             &["\"odd\"", "panicked: planted"],
         );
         pipeline.submit(())?.wait()
@@ -220,15 +207,10 @@ fn a_panic_in_the_executor_at_each_step_fails_only_its_run() {
     on_a_gpu(|gpu| {
         let trap = std::sync::Arc::new(Trap(None.into()));
         tracing::subscriber::set_global_default(trap.clone()).unwrap();
-        let labels = [
-            "load", "pinned", "fill", "dispatch", "draw", "launch", "replayed", "cuda", "vulkan",
-            "copy", "add",
-        ];
-        for label in labels {
+        for label in STEPS {
             let scene = Scene::new(&gpu)?;
             *trap.0.lock() = Some(label);
-            let error = scene.check(1).unwrap_err();
-            assert_says(&error, &["panicked: planted"]);
+            let error = refused(scene.check(1), &["panicked: planted"]);
             assert_eq!(error.step(), Some(label));
             scene.check(2)?;
         }
@@ -240,7 +222,7 @@ fn a_panic_in_the_executor_at_each_step_fails_only_its_run() {
 fn control_the_drivers_catch_an_early_wait() {
     with_fake_driver(|| {
         let gpu = open().unwrap();
-        let pipeline = crossing(&gpu, BRIEF).unwrap();
+        let pipeline = round_trip(&gpu, BRIEF).unwrap();
         fake().stalled = Some(Side::Vulkan);
         let run = pipeline.submit(()).unwrap();
         run.set_timeout(PATIENCE);

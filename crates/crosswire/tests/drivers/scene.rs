@@ -1,33 +1,54 @@
 //! A graph with every kind of step, and what else these tests share.
 
-use std::time::Duration;
-
 use crosswire::{
-    Draw, Error, Format, Gate, Gpu, ImageDesc, Kernel, Options, Output, Param, Pipeline, Result,
-    Run, Sampler, Shader,
+    Buffer, CompiledKernel, Draw, Format, Gate, Gpu, Graph, ImageDesc, Kernel, Output, Param,
+    Pipeline, Result, Run, Sampler, Shader,
 };
+use crosswire_fake_drivers::with_fake_driver;
+use cudarc::driver::result::ctx;
+
+use crate::support::{PATIENCE, crossing};
 
 const N: usize = 16;
-pub const PATIENCE: Duration = Duration::from_secs(20);
 
 pub fn open() -> Result<Gpu> {
     Gpu::builder().timeout(PATIENCE).open()
 }
 
-pub fn kernel(gpu: &Gpu) -> Result<crosswire::CompiledKernel> {
+/// Runs `test` on the fake drivers' first GPU.
+pub fn on_a_gpu(test: impl FnOnce(Gpu) -> Result<()>) {
+    with_fake_driver(|| open().and_then(test).unwrap());
+}
+
+pub fn kernel(gpu: &Gpu) -> Result<CompiledKernel> {
     gpu.kernel(Kernel::cuda_c(
         include_str!("../graphs/programs/step.cu"),
         "stir",
     ))
 }
 
-#[track_caller]
-pub fn assert_says(error: &Error, parts: &[&str]) {
-    let missing = parts
-        .iter()
-        .find(|part| !error.to_string().contains(**part));
-    assert_eq!(missing, None, "in: {error}");
+/// Launches [`kernel`] on a buffer.
+pub fn stir(graph: &mut Graph, label: &str, kernel: &CompiledKernel, x: Buffer<u32>) {
+    // SAFETY: the drivers run no kernel.
+    unsafe { graph.launch(label, kernel, x.len(), (x.update(), 1u32, x.len() as u32)) };
 }
+
+pub fn current_context() -> u64 {
+    ctx::get_current()
+        .unwrap()
+        .map_or(0, |context| context as u64)
+}
+
+pub fn set_current_context(context: u64) {
+    // SAFETY: the fake takes any number for a context.
+    unsafe { ctx::set_current(context as _) }.unwrap();
+}
+
+/// The labels of a [`Scene`]'s steps, but for its gate, its download and its output.
+pub const STEPS: [&str; 11] = [
+    "load", "pinned", "fill", "dispatch", "draw", "launch", "replayed", "cuda", "vulkan", "copy",
+    "add",
+];
 
 pub struct Scene {
     pub pipeline: Pipeline,
@@ -89,7 +110,7 @@ impl Scene {
         });
         graph.download("download", state, |_, _| Ok(()));
         let result = graph.output(y);
-        let pipeline = graph.compile_with(Options::default().inline(false))?;
+        let pipeline = graph.compile_with(crossing())?;
         Ok(Self {
             pipeline,
             seed,

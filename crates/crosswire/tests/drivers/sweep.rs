@@ -3,23 +3,29 @@
 use std::collections::BTreeMap;
 
 use crosswire::{Error, ErrorKind, Result, Run};
-use crosswire_fake_drivers::{Fault, fake, with_fake_driver};
+use crosswire_fake_drivers::{Fault, State, fake, with_fake_driver};
 
-use crate::scene::{Scene, open};
+use crate::scene::{STEPS, Scene, current_context, open, set_current_context};
+use crate::support::descriptors;
 
-/// A loss between runs belongs to no step, so here the refusal to submit stands for its name.
+/// No step has begun yet. A lack of memory names its resource, and a loss between runs names nothing.
 fn start(scene: &Scene, seed: u32) -> Result<Run> {
-    (scene.start(seed))
-        .inspect_err(|error| assert!(error.kind() == ErrorKind::Lost || names(error)))
+    scene.start(seed).inspect_err(|error| {
+        let named = names(error, &["x", "y", "corners", "picture"]) || names(error, &STEPS);
+        assert!(named || error.kind() == ErrorKind::Lost, "{error}");
+    })
 }
 
+/// A loss that is noticed after its work was issued has a step only in its message.
 fn finish(scene: &Scene, run: &Run, seed: u32) -> Result<()> {
-    (scene.finish(run, seed)).inspect_err(|error| assert!(names(error), "{error}"))
+    scene.finish(run, seed).inspect_err(|error| {
+        let in_message = error.kind() == ErrorKind::Lost && error.to_string().contains("step \"");
+        assert!(error.step().is_some() || in_message, "{error}");
+    })
 }
 
-/// Whether an error quotes the label of a step or a resource.
-fn names(error: &Error) -> bool {
-    error.to_string().contains('"')
+fn names(error: &Error, labels: &[&str]) -> bool {
+    (labels.iter()).any(|label| error.to_string().contains(&format!("{label:?}")))
 }
 
 /// Runs directly, then from a capture, then from a replay beside a run in a new frame.
@@ -52,13 +58,11 @@ fn life(loses: bool) -> Option<Error> {
     Some(error)
 }
 
-fn open_files() -> usize {
-    std::fs::read_dir("/proc/self/fd").unwrap().count()
-}
-
 fn sweep(prefix: &str, loses: bool) {
+    let theirs = State::foreign_context(1);
+    set_current_context(theirs);
     assert!(life(loses).is_none());
-    let (mut counts, files) = (BTreeMap::new(), open_files());
+    let (mut counts, files) = (BTreeMap::new(), descriptors());
     for call in fake()
         .fallible
         .iter()
@@ -85,6 +89,7 @@ fn sweep(prefix: &str, loses: bool) {
         errors += usize::from(error.is_some());
         let broken = std::mem::take(&mut fake().violations);
         let left = fake().restart();
+        assert_eq!(current_context(), theirs, "the caller's context changed");
         let explained =
             (error.as_ref()).is_none_or(|error| causes.iter().any(|cause| error.contains(cause)));
         // cudarc keeps its reference to the context if it cannot read the device's attributes.
@@ -92,7 +97,7 @@ fn sweep(prefix: &str, loses: bool) {
         if !(explained
             && broken.is_empty()
             && (left.is_empty() || excused)
-            && open_files() == files)
+            && descriptors() == files)
         {
             wrong.push(format!(
                 "at {fault:?}: {error:?}, broke {broken:?}, left {left:?}"

@@ -1,15 +1,14 @@
 //! What the tests share: the two paths, and a few steps whose order shows in their result.
 
 use std::sync::{Arc, Condvar, Mutex};
-use std::time::Duration;
 
 use crosswire::{
-    Buffer, CompiledKernel, CompiledShader, Error, Gpu, Graph, Kernel, Options, Pipeline, Result,
-    Shader, StepId,
+    Buffer, CompiledKernel, CompiledShader, Gpu, Graph, Kernel, Pipeline, Result, Shader, StepId,
 };
+use cudarc::driver::CudaStream;
+use cudarc::driver::result::stream::launch_host_function;
 
-/// Long enough for a slow machine, and short enough that a hang fails soon.
-pub const PATIENCE: Duration = Duration::from_secs(30);
+pub use crate::support::*;
 
 /// Makes a module with two tests from each function of a `Gpu`: `software`, and the ignored `gpu`.
 macro_rules! on_both_paths {
@@ -41,22 +40,26 @@ pub fn hardware() -> Gpu {
         .clone()
 }
 
-/// With inlining off, kernels really cross to CUDA.
-pub fn crossing() -> Options {
-    Options::default().inline(false)
+/// Asserts that the graph which `declare` makes is refused with these words.
+#[track_caller]
+pub fn refuses<R>(gpu: &Gpu, parts: &[&str], declare: impl FnOnce(&mut Graph) -> R) {
+    let mut graph = gpu.graph();
+    declare(&mut graph);
+    refused(graph.compile(), parts);
 }
 
-/// Asserts that a result is an error whose message has all these parts, and gives the error.
+/// Like [`refuses`], in a graph that starts with "x", a buffer of 128 zeroes.
 #[track_caller]
-pub fn refused<T>(result: Result<T>, parts: &[&str]) -> Error {
-    let Err(error) = result else {
-        panic!("expected an error with {parts:?}")
-    };
-    let message = error.to_string();
-    for part in parts {
-        assert!(message.contains(part), "{part:?} is not in: {message}");
-    }
-    error
+pub fn refuses_with_x<R>(
+    gpu: &Gpu,
+    parts: &[&str],
+    declare: impl FnOnce(&mut Graph, Buffer<u32>) -> R,
+) {
+    refuses(gpu, parts, |graph| {
+        let x = graph.buffer::<u32>("x", 128);
+        graph.fill("clear", x, 0);
+        declare(graph, x)
+    });
 }
 
 pub fn ramp(result: &mut [u32], value: u32) {
@@ -213,6 +216,15 @@ pub fn assert_crosses(pipeline: &Pipeline) {
     assert!(plan.semaphore_edges() > 0 && plan.inlined() == 0, "{plan}");
 }
 
+/// Keeps a stream busy for 100 ms, so that work which fails to wait for it comes too early.
+pub fn delay(stream: &CudaStream) -> crosswire::StepResult {
+    unsafe extern "C" fn sleep(_: *mut std::ffi::c_void) {
+        std::thread::sleep(std::time::Duration::from_millis(100));
+    }
+    // SAFETY: the function makes no CUDA call, and ignores its argument.
+    Ok(unsafe { launch_host_function(stream.cu_stream(), sleep, std::ptr::null_mut()) }?)
+}
+
 /// Blocks the closures that wait on it until it is released, or until patience runs out.
 #[derive(Clone, Default)]
 pub struct Latch(Arc<(Mutex<bool>, Condvar)>);
@@ -234,10 +246,4 @@ impl Latch {
             Ok(())
         }
     }
-}
-
-/// How many files this process has open.
-#[cfg(target_os = "linux")]
-pub fn descriptors() -> usize {
-    std::fs::read_dir("/proc/self/fd").unwrap().count()
 }

@@ -11,8 +11,6 @@ on_both_paths!(
     persistent_buffers_order_runs_across_pipelines,
     ranges_of_one_buffer_go_to_different_lanes,
     a_vulkan_closure_records_commands,
-    a_shader_has_local_and_workgroup_arrays,
-    a_shader_counts_with_atomics,
 );
 
 fn a_slow_reader_and_a_fast_writer(gpu: &Gpu) -> Result<()> {
@@ -182,32 +180,6 @@ fn ranges_of_one_buffer_go_to_different_lanes(gpu: &Gpu) -> Result<()> {
     }
     expected.copy_within(95..105, 246);
     assert_eq!(pipeline.submit(())?.read(result)?, expected);
-    Ok(())
-}
-
-fn a_shader_has_local_and_workgroup_arrays(gpu: &Gpu) -> Result<()> {
-    let reverse = gpu.shader(crosswire::Shader::wgsl(include_str!(
-        "programs/arrays.wgsl"
-    )))?;
-    let mut graph = gpu.graph();
-    let x = Programs::new(gpu)?.ramped(&mut graph, "x", 4, 5);
-    graph.dispatch("reverse", &reverse, 4, x.update());
-    let result = graph.output(x);
-    assert_eq!(graph.compile()?.submit(())?.read(result)?, [8, 7, 6, 5]);
-    Ok(())
-}
-
-fn a_shader_counts_with_atomics(gpu: &Gpu) -> Result<()> {
-    let count = gpu.shader(crosswire::Shader::wgsl(include_str!(
-        "programs/histogram.wgsl"
-    )))?;
-    let mut graph = gpu.graph();
-    let values = Programs::new(gpu)?.ramped(&mut graph, "values", 100, 0);
-    let bins = graph.buffer::<u32>("bins", 3);
-    graph.fill("clear", bins, 0);
-    graph.dispatch("count", &count, 100, (values.read(), bins.update()));
-    let result = graph.output(bins);
-    assert_eq!(graph.compile()?.submit(())?.read(result)?, [34, 33, 33]);
     Ok(())
 }
 

@@ -36,18 +36,24 @@ fn failing(
     }
 }
 
+const CLOSURES: [&str; 6] = [
+    "load",
+    "closure 1",
+    "record",
+    "between",
+    "closure 4",
+    "save",
+];
+
 fn an_error_then_a_panic_at_each_step(gpu: &Gpu) -> Result<()> {
-    let (programs, mut graph) = (Programs::new(gpu)?, gpu.graph());
+    let programs = Programs::new(gpu)?;
+    (CLOSURES.into_iter()).try_for_each(|label| an_error_then_a_panic_at(gpu, &programs, label))
+}
+
+fn an_error_then_a_panic_at(gpu: &Gpu, programs: &Programs, label: &'static str) -> Result<()> {
+    let mut graph = gpu.graph();
     let fault = graph.input::<Fault>("fault");
-    let labels = [
-        "load",
-        "closure 1",
-        "record",
-        "between",
-        "closure 4",
-        "save",
-    ];
-    let [load, first, record, between, second, save] = labels.map(|label| failing(fault, label));
+    let [load, first, record, between, second, save] = CLOSURES.map(|label| failing(fault, label));
     // A ring, so that each run's steps wait for the last run's.
     let x = graph.ring::<u32>("x", N, 1).slot(0);
     graph.upload("load", x, move |context, x| {
@@ -69,26 +75,15 @@ fn an_error_then_a_panic_at_each_step(gpu: &Gpu) -> Result<()> {
     let pipeline = graph.compile_with(crossing())?;
     assert_crosses(&pipeline);
 
-    for (good_runs, (label, panics)) in (1..).zip(
-        labels
-            .into_iter()
-            .flat_map(|label| [(label, false), (label, true)]),
-    ) {
+    for (good_runs, panics, cause) in [
+        (1, false, "planted error"),
+        (2, true, "panicked: planted panic"),
+    ] {
         let (bad, good) = (
             pipeline.submit(fault.set(Some((label, panics))))?,
             pipeline.submit(fault.set(None))?,
         );
-        let error = refused(
-            bad.wait(),
-            &[
-                label,
-                if panics {
-                    "panicked: planted panic"
-                } else {
-                    "planted error"
-                },
-            ],
-        );
+        let error = refused(bad.wait(), &[label, cause]);
         assert_eq!(
             (error.kind(), error.step()),
             (ErrorKind::StepFailed, Some(label))
@@ -97,6 +92,11 @@ fn an_error_then_a_panic_at_each_step(gpu: &Gpu) -> Result<()> {
         assert_eq!(good.read(result)?, stirred(N, 0, 1..=4));
         assert_eq!(saved.load(SeqCst), good_runs, "a dependant of {label} ran");
     }
+    // A drop that only gave up at its deadline would leave the run and the closures behind.
+    let last = pipeline.submit(fault.set(Some((label, true))))?;
+    drop(pipeline);
+    assert!(last.is_done(), "after a panic in {label}");
+    assert_eq!(Arc::strong_count(&saved), 1, "after a panic in {label}");
     Ok(())
 }
 
@@ -159,9 +159,11 @@ fn a_time_out_names_the_step_and_the_run_goes_on(gpu: &Gpu) -> Result<()> {
         graph.buffer::<u32>("x", N),
         Latch::default(),
     );
-    let waiting = latch.clone();
+    let entered = Latch::default();
+    let (waiting, announcing) = (latch.clone(), entered.clone());
     graph
         .upload("slow disk", x, move |_, x| {
+            announcing.release();
             waiting.wait().map(|()| ramp(x, 0))
         })
         .after(gate);
@@ -175,7 +177,8 @@ fn a_time_out_names_the_step_and_the_run_goes_on(gpu: &Gpu) -> Result<()> {
         ErrorKind::TimedOut
     );
     run.open(gate)?;
-    refused(run.wait(), &["timed out", "host", "\"slow disk\""]);
+    entered.wait().unwrap();
+    refused(run.wait(), &["timed out", "host step \"slow disk\""]);
     latch.release();
     run.set_timeout(Duration::MAX);
     assert_eq!(run.read(result)?, stirred(N, 0, [1]));

@@ -2,7 +2,7 @@
 
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
 use std::time::Duration;
 
@@ -31,14 +31,12 @@ fn layers_are_submitted_first_and_signalled_later(gpu: &Gpu) -> Result<()> {
     let scenario = |from_another_thread: bool| {
         let (opened, mut graph) = (Arc::new(AtomicU32::new(0)), gpu.graph());
         let x = programs.ramped(&mut graph, "x", N, 0);
-        let mut gates = Vec::new();
+        let (mut gates, (report, reports)) = (Vec::new(), mpsc::channel());
         for layer in 1..=LAYERS {
-            let (gate, opened) = (
-                graph.gate(format!("layer {layer} is ready")),
-                opened.clone(),
-            );
+            let gate = graph.gate(format!("layer {layer} is ready"));
+            let (opened, report) = (opened.clone(), report.clone());
             let check = move |_: &crosswire::Context<'_>| match opened.load(SeqCst) >= layer {
-                true => Ok(()),
+                true => Ok(report.send(layer)?),
                 false => Err("it ran before its signal".into()),
             };
             programs
@@ -57,10 +55,12 @@ fn layers_are_submitted_first_and_signalled_later(gpu: &Gpu) -> Result<()> {
             .map(|&gate| run.opener(gate))
             .collect::<Result<Vec<_>>>()?;
         let signal = move || {
-            for opener in openers {
+            for (layer, opener) in (1..).zip(openers) {
                 thread::sleep(Duration::from_millis(600));
                 opened.fetch_add(1, SeqCst);
                 opener.open();
+                // No layer waits for a later layer's signal.
+                assert_eq!(reports.recv_timeout(PATIENCE), Ok(layer));
             }
         };
         if from_another_thread {
@@ -188,27 +188,33 @@ fn a_closure_submits_work_and_drops_a_buffer(gpu: &Gpu) -> Result<()> {
     let inner_result = graph.output(y);
     let inner = Arc::new(graph.compile_with(crossing())?);
 
-    let buffer = Arc::new(std::sync::Mutex::new(Some(
-        gpu.persistent::<u32>("dropped", 2 << 20)?,
-    )));
-    let (sender, receiver) = mpsc::channel();
-    let mut graph = gpu.graph();
-    let (x, submitter) = (programs.ramped(&mut graph, "x", N, 0), inner.clone());
-    programs.stir_in_closure(&mut graph, x, 5, move |_| {
-        drop(buffer.lock().unwrap().take());
+    let buffers = (0..3).map(|_| gpu.persistent::<u32>("dropped", 2 << 20));
+    let buffers = Arc::new(Mutex::new(buffers.collect::<Result<Vec<_>>>()?));
+    let ((sender, receiver), submitter) = (mpsc::channel(), inner.clone());
+    let work = move || {
+        // A driver's thread has no name here.
+        let thread = thread::current();
+        assert!(thread.name().is_some_and(|name| name.starts_with("xw ")));
+        drop(buffers.lock().unwrap().pop());
         let run = submitter.submit(())?;
         run.open(gate)?;
         refused(run.wait(), &["cannot wait for a run"]);
         Ok(sender.send(run)?)
-    });
+    };
+    let [in_cuda, in_vulkan, on_host] = std::array::from_fn(|_| work.clone());
+    let mut graph = gpu.graph();
+    let x = programs.ramped(&mut graph, "x", N, 0);
+    programs.stir_in_closure(&mut graph, x, 5, move |_| in_cuda());
+    graph.vulkan("record", x.update(), move |_, _| in_vulkan());
+    graph.download("save", x, move |_, _| on_host());
     let result = graph.output(x);
     let outer = graph.compile_with(crossing())?;
     assert_crosses(&outer);
     assert_eq!(outer.submit(())?.read(result)?, stirred(N, 0, [5]));
-    assert_eq!(
-        receiver.recv().unwrap().read(inner_result)?,
-        stirred(N, 1, [2])
-    );
+    for _ in 0..3 {
+        let run = receiver.recv_timeout(PATIENCE).unwrap();
+        assert_eq!(run.read(inner_result)?, stirred(N, 1, [2]));
+    }
     Ok(())
 }
 
@@ -331,8 +337,11 @@ fn under_each_cuda_setting() {
     for (variables, child) in settings.iter().zip(children) {
         let output = child.wait_with_output().unwrap();
         let report = String::from_utf8_lossy(&output.stdout);
+        let passed = |test| report.contains(&format!("{test}::gpu ... ok"));
         assert!(
-            output.status.success() && report.contains("twelve_crossing_chains::gpu ... ok"),
+            output.status.success()
+                && passed("twelve_crossing_chains")
+                && passed("blocking_calls_behind_a_closed_gate"),
             "{variables:?}: {report}"
         );
     }

@@ -51,13 +51,13 @@ fn wrong_arguments_are_refused_by_parameter(gpu: &Gpu) -> Result<()> {
     let step = "step \"normalise\"";
     refused(
         launched(gpu, &scale, &start, |x, _| (x.update(), 3f64, 2u64)),
-        &[step, "argument 2", "float", "f64"],
+        &[step, "argument 2", "`float factor`", "f64"],
     );
     refused(
         launched(gpu, &scale, &start, |x, count| {
             (x.update(), 3f32, count.read())
         }),
-        &[step, "argument 3", "size_t", "\"count\""],
+        &[step, "argument 3", "`size_t count`", "\"count\""],
     );
     refused(
         launched(gpu, &scale, &start, |x, _| (x.update(), 3f32)),

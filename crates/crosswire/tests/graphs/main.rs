@@ -4,18 +4,24 @@
 
 #[macro_use]
 mod common;
+#[path = "../support/mod.rs"]
+mod support;
 
 mod data;
+mod embedding;
 mod failures;
+mod handles;
 mod hangs;
 mod images;
 mod kernels;
+mod limits;
 mod memory;
 mod planning;
 mod random;
 mod refusals;
 mod running;
 mod safety;
+mod shaders;
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 mod soak;
 mod trace;

@@ -36,23 +36,12 @@ fn pinned_memory_thaws_only_when_unshared(gpu: &Gpu) -> Result<()> {
 #[test]
 #[ignore = "needs an NVIDIA GPU"]
 fn importing_and_dropping_leaks_and_closes_nothing() -> Result<()> {
-    use std::io::Read;
-
-    use crate::common::descriptors;
+    use crate::common::{descriptors, import_and_drop};
 
     let gpu = Gpu::open()?;
-
-    let round = || {
-        let buffer = gpu.persistent::<u8>("imported", 64 << 20)?;
-        // This gets the number of the descriptor that the import used.
-        let mut file = std::fs::File::open("/proc/self/status").unwrap();
-        drop(buffer);
-        file.read_exact(&mut [0; 4]).unwrap();
-        Result::<()>::Ok(())
-    };
-    (0..10).try_for_each(|_| round())?;
+    import_and_drop(&gpu, 10)?;
     let (open, free) = (descriptors(), gpu.free_memory()?.unwrap());
-    (0..1000).try_for_each(|_| round())?;
+    import_and_drop(&gpu, 1000)?;
     assert_eq!((descriptors(), gpu.memory().device), (open, 0));
     assert!(gpu.free_memory()?.unwrap() + (32 << 20) > free);
     Ok(())

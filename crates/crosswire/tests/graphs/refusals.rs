@@ -1,27 +1,13 @@
 //! Mistakes in a graph, which `compile` or `submit` reports by name.
 
-use crosswire::{ByValue, ErrorKind, Gpu, Graph, Kernel, Options, Result, Shader, Size};
+use crosswire::{ByValue, ErrorKind, Kernel, Options, Result, Shader};
 
 use crate::common::*;
-
-/// Asserts that the graph which `declare` makes is refused with these words.
-#[track_caller]
-fn refuses<R>(
-    gpu: &Gpu,
-    parts: &[&str],
-    declare: impl FnOnce(&mut Graph, crosswire::Buffer<u32>) -> R,
-) {
-    let mut graph = gpu.graph();
-    let x = graph.buffer::<u32>("x", 128);
-    graph.fill("clear", x, 0);
-    declare(&mut graph, x);
-    refused(graph.compile(), parts);
-}
 
 #[test]
 fn reading_what_nothing_wrote() {
     let gpu = software();
-    refuses(
+    refuses_with_x(
         &gpu,
         &["step \"copy\"", "\"blank\"", "no earlier step writes"],
         |graph, x| {
@@ -29,7 +15,7 @@ fn reading_what_nothing_wrote() {
             graph.copy("copy", blank, x).id()
         },
     );
-    refuses(&gpu, &["save", "\"half\"", "256..512"], |graph, x| {
+    refuses_with_x(&gpu, &["save", "\"half\"", "256..512"], |graph, x| {
         let half = graph.buffer::<u32>("half", 128);
         graph.copy("copy", x.slice(..64), half.slice(..64));
         graph.download("save", half, |_, _| Ok(())).id()
@@ -39,38 +25,28 @@ fn reading_what_nothing_wrote() {
 #[test]
 fn bad_slices_casts_and_sizes() -> Result<()> {
     let gpu = software();
-    refuses(&gpu, &["\"x\"", "100..200", "128 elements"], |graph, x| {
+    refuses_with_x(&gpu, &["\"x\"", "100..200", "128 elements"], |graph, x| {
         graph.fill("f", x.slice(100..200), 0).id()
     });
-    refuses(&gpu, &["\"x\"", "cast to u64"], |graph, x| {
+    refuses_with_x(&gpu, &["\"x\"", "cast to u64"], |graph, x| {
         graph.fill("f", x.slice(1..3).cast::<u64>(), 0).id()
     });
-    refuses(&gpu, &["multiples of 4"], |graph, x| {
+    refuses_with_x(&gpu, &["multiples of 4"], |graph, x| {
         graph.fill("f", x.cast::<u8>().slice(1..), 0).id()
     });
-    refuses(&gpu, &["copies 8 bytes", "12 bytes"], |graph, x| {
+    refuses_with_x(&gpu, &["copies 8 bytes", "12 bytes"], |graph, x| {
         graph.copy("c", x.slice(..2), x.slice(4..7)).id()
     });
-    refuses(&gpu, &["overlapping parts of buffer \"x\""], |graph, x| {
+    refuses_with_x(&gpu, &["overlapping parts of buffer \"x\""], |graph, x| {
         graph.copy("c", x.slice(..4), x.slice(2..6)).id()
     });
-    refuses(&gpu, &["\"huge\"", "largest allocation"], |graph, _| {
-        graph.buffer::<f32>("huge", usize::MAX)
-    });
-    refuses(&gpu, &["ring \"r\" has 0 slots"], |graph, _| {
-        graph.ring::<u8>("r", 4, 0).slot(3)
-    });
     let pinned = gpu.pinned::<u32>(4)?.freeze();
-    refuses(&gpu, &["uploads 16 bytes", "512"], |graph, x| {
+    refuses_with_x(&gpu, &["uploads 16 bytes", "512"], |graph, x| {
         graph.upload_pinned("u", x, pinned.clone()).id()
     });
-    refuses(&gpu, &["2..9", "4 elements"], |graph, x| {
+    refuses_with_x(&gpu, &["2..9", "4 elements"], |graph, x| {
         graph.upload_pinned("u", x, pinned.slice(2..9)).id()
     });
-    assert_eq!(
-        refused(gpu.persistent::<u64>("huge", usize::MAX), &["\"huge\""]).kind(),
-        ErrorKind::OutOfMemory
-    );
     refused(
         gpu.persistent::<u32>("small", 4)?.write(3, &[1, 2]),
         &["3..5", "\"small\""],
@@ -88,18 +64,18 @@ fn shader_arguments_are_checked_against_its_reflection() -> Result<()> {
         ..
     } = &Programs::new(&gpu)?;
     let constants = (1u32, 1u32);
-    refuses(&gpu, &["`result`", "declared `read`"], |graph, x| {
+    refuses_with_x(&gpu, &["`result`", "declared `read`"], |graph, x| {
         graph.dispatch("s", stir, 1, (x.read(), constants)).id()
     });
-    refuses(
+    refuses_with_x(
         &gpu,
         &["`result`", "declare it with `update`"],
         |graph, x| graph.dispatch("s", stir, 1, (x.write(), constants)).id(),
     );
-    refuses(&gpu, &["uses 2 (`source`, `result`)"], |graph, x| {
+    refuses_with_x(&gpu, &["uses 2 (`source`, `result`)"], |graph, x| {
         graph.dispatch("s", gather, 1, (x.read(), constants)).id()
     });
-    refuses(&gpu, &["`source`", "never writes it"], |graph, x| {
+    refuses_with_x(&gpu, &["`source`", "never writes it"], |graph, x| {
         graph
             .dispatch(
                 "s",
@@ -109,28 +85,28 @@ fn shader_arguments_are_checked_against_its_reflection() -> Result<()> {
             )
             .id()
     });
-    refuses(&gpu, &["2 (`value`, `rounds`)"], |graph, x| {
+    refuses_with_x(&gpu, &["2 (`value`, `rounds`)"], |graph, x| {
         graph.dispatch("s", ramp, 1, (x.write(), 1u32)).id()
     });
-    refuses(&gpu, &["`value` is u32", "f32"], |graph, x| {
+    refuses_with_x(&gpu, &["`value` is u32", "f32"], |graph, x| {
         graph.dispatch("s", ramp, 1, (x.write(), 1f32, 1u32)).id()
     });
-    refuses(&gpu, &["byte 4", "256"], |graph, x| {
+    refuses_with_x(&gpu, &["byte 4", "256"], |graph, x| {
         graph
             .dispatch("s", ramp, 1, (x.slice(1..).write(), constants))
             .id()
     });
-    refuses(&gpu, &["is empty"], |graph, x| {
+    refuses_with_x(&gpu, &["is empty"], |graph, x| {
         graph
             .dispatch("s", ramp, 1, (x.slice(..0).write(), constants))
             .id()
     });
-    refuses(&gpu, &["size in x", "device allows"], |graph, x| {
+    refuses_with_x(&gpu, &["size in x", "device allows"], |graph, x| {
         graph
             .dispatch("s", ramp, u64::MAX, (x.write(), constants))
             .id()
     });
-    refuses(&gpu, &["size in y is negative"], |graph, x| {
+    refuses_with_x(&gpu, &["size in y is negative"], |graph, x| {
         graph
             .dispatch("s", ramp, (1, -1), (x.write(), constants))
             .id()
@@ -165,86 +141,30 @@ fn a_shader_error_shows_its_line() {
 #[test]
 fn cuda_steps_need_twins_that_fit() -> Result<()> {
     let gpu = software();
-    refuses(&gpu, &["step \"blas\"", "no host twin"], |graph, x| {
+    refuses_with_x(&gpu, &["step \"blas\"", "no host twin"], |graph, x| {
         graph.cuda("blas", x.update(), |_, _| Ok(())).id()
     });
     let cases = [
         (
             Kernel::cuda_c(KERNELS, "stir"),
-            1.into(),
             "kernel `stir` has no host twin",
         ),
         (
             Kernel::cuda_c(KERNELS, "stir").twin(|_: &mut [u32]| ()),
-            1.into(),
             "takes 1 arguments, but 3",
         ),
         (
             Kernel::cuda_c(KERNELS, "stir").twin(|_: &mut [f32], _: u32, _: u32| ()),
-            1.into(),
             "`&mut [f32]`",
         ),
-        (
-            Kernel::cuda_c(KERNELS, "stir"),
-            Size::from(1).block([64, 64, 1]),
-            "1 to 1024",
-        ),
     ];
-    for (kernel, size, message) in cases {
+    for (kernel, message) in cases {
         let kernel = gpu.kernel(kernel)?;
-        refuses(&gpu, &["step \"k\"", message], |graph, x| {
+        refuses_with_x(&gpu, &["step \"k\"", message], |graph, x| {
             // SAFETY: the graph is refused.
-            unsafe { graph.launch("k", &kernel, size, (x.update(), 0u32, 0u32)) }.id()
+            unsafe { graph.launch("k", &kernel, 1, (x.update(), 0u32, 0u32)) }.id()
         });
     }
-    Ok(())
-}
-
-#[test]
-fn handles_from_another_graph_or_gpu() -> Result<()> {
-    let (gpu, other_gpu) = (software(), software());
-    let mut other = gpu.graph();
-    let (y, gate, count) = (
-        other.buffer::<u32>("y", 128),
-        other.gate("gate"),
-        other.size("count", 4),
-    );
-    other.fill("clear", y, 0);
-    let (output, programs) = (other.output(y), Programs::new(&gpu)?);
-    refuses(&gpu, &["another graph"], |graph, x| {
-        graph.copy("c", y, x).id()
-    });
-    refuses(&gpu, &["another graph"], |graph, _| graph.output(y));
-    refuses(&gpu, &["another graph"], |graph, x| {
-        graph.fill("f", x, 0).after(gate).id()
-    });
-    refuses(&gpu, &["another graph"], |graph, x| {
-        graph
-            .dispatch("s", &programs.ramp_shader, count, (x.write(), 0u32, 0u32))
-            .id()
-    });
-    refuses(&other_gpu, &["another `Gpu`"], |graph, x| {
-        programs.stir_in_shader(graph, x, 1)
-    });
-    refuses(&other_gpu, &["another `Gpu`"], |graph, x| {
-        programs.stir_in_kernel(graph, x, 1).id()
-    });
-    let (persistent, pinned) = (
-        gpu.persistent::<u32>("p", 4)?,
-        gpu.pinned::<u32>(128)?.freeze(),
-    );
-    refuses(&other_gpu, &["\"p\"", "another `Gpu`"], |graph, _| {
-        graph.import(&persistent)
-    });
-    refuses(&other_gpu, &["another `Gpu`"], |graph, x| {
-        graph.upload_pinned("u", x, pinned).id()
-    });
-
-    let pipeline = gpu.graph().compile()?;
-    refused(pipeline.submit(count.set(1)), &["another graph"]);
-    let run = pipeline.submit(())?;
-    refused(run.read(output), &["another graph"]);
-    refused(run.open(gate), &["another graph"]);
     Ok(())
 }
 

@@ -8,7 +8,7 @@ use crosswire::{
 use super::patterns::Exchange;
 use super::surfaces::texels;
 use super::{Failures, placements, same};
-use crate::common::refused;
+use crate::common::{delay, refused};
 
 on_both_paths!(
     cuda_writes_vertices_indices_and_indirect_arguments,
@@ -87,7 +87,7 @@ fn mesh(vertices: &mut [[f32; 2]], indices: &mut [u32], command: &mut [u32], cou
 fn cuda_writes_vertices_indices_and_indirect_arguments(gpu: &Gpu) -> Result<()> {
     let program = program(gpu, "placed", "painted")?;
     let kernel = gpu.kernel(Kernel::cuda_c(include_str!("programs/mesh.cu"), "mesh").twin(mesh))?;
-    for (options, _) in placements(gpu) {
+    for (options, inlined) in placements(gpu) {
         let mut graph = gpu.graph();
         let (frame, count) = (row(&mut graph, Format::Rgba8Unorm), graph.size("cells", 8));
         let vertices = graph.buffer::<[f32; 2]>("vertices", 32);
@@ -95,6 +95,12 @@ fn cuda_writes_vertices_indices_and_indirect_arguments(gpu: &Gpu) -> Result<()> 
             graph.buffer::<u32>("indices", 48),
             graph.buffer("command", 5),
         );
+        if !inlined {
+            // A draw that fetched its command before the kernel ended would find these zeroes.
+            graph.fill("no cells", command, 0);
+            let slow = graph.cuda("slow", command.update(), |cuda, _| delay(cuda.stream()));
+            slow.twin(|_, _| Ok(()));
+        }
         let args = (vertices.write(), indices.write(), command.write(), count);
         // SAFETY: the kernel writes eight cells, and a command that draws at most eight.
         let draw = unsafe {

@@ -1,16 +1,12 @@
-//! Images, draws, and applications that bring their own devices.
+//! Images and draws.
 
-mod application;
 mod bindings;
-mod borrowing;
-mod contexts;
-mod draws;
+pub mod draws;
 mod languages;
 mod patterns;
-mod pointers;
 mod refusals;
 mod sampling;
-mod surfaces;
+pub mod surfaces;
 
 use crosswire::{Gpu, Options};
 

@@ -4,16 +4,9 @@ use crosswire::{ByValue, Draw, Format, Gpu, Graph, ImageDesc, Result, Sampler, S
 
 use super::draws::{RED, cells, constant, program, row};
 use super::surfaces::{Steps, Work, texels, words};
-use crate::common::{refused, software};
+use crate::common::{refused, refuses, software};
 
 on_both_paths!(cuda_is_refused_what_it_cannot_map);
-
-#[track_caller]
-fn refuses(gpu: &Gpu, parts: &[&str], declare: impl FnOnce(&mut Graph)) {
-    let mut graph = gpu.graph();
-    declare(&mut graph);
-    refused(graph.compile(), parts);
-}
 
 fn cuda_is_refused_what_it_cannot_map(gpu: &Gpu) -> Result<()> {
     let steps = Steps::new(gpu)?;
@@ -43,26 +36,6 @@ fn cuda_is_refused_what_it_cannot_map(gpu: &Gpu) -> Result<()> {
         });
     }
     Ok(())
-}
-
-#[test]
-fn impossible_sizes_are_refused() {
-    let (gpu, flat) = (software(), |w, h| ImageDesc::new(Format::Rgba32Float, w, h));
-    for (desc, why) in [
-        (flat(0, 4), "0x4x1"),
-        (flat(u32::MAX, u32::MAX).depth(u32::MAX), "limit"),
-        (flat(4, 4).layers(0), "4x4x0"),
-        (flat(4, 4).layers(64).levels(4), "allows 1 to 3"),
-        (flat(4, 4).levels(0), "0 mip levels"),
-        (flat(4, 4).levels(u32::MAX), "mip levels"),
-        (flat(2048, 2048).depth(2048), "largest allocation"),
-        (ImageDesc::new(Format::Depth16Unorm, 4, 4).depth(4), "3D"),
-    ] {
-        refused(gpu.persistent_image("odd", desc), &["\"odd\"", why]);
-        refuses(&gpu, &["\"odd\"", why], |graph| {
-            graph.image("odd", desc);
-        });
-    }
 }
 
 #[test]

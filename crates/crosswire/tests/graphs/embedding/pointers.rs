@@ -1,12 +1,11 @@
 //! An application's CUDA memory and streams in a graph.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use crosswire::{Gpu, Persistent, Result, StepResult, Value};
 use cudarc::driver::{CudaContext, CudaSlice, CudaStream, DevicePtr, result};
 
-use crate::common::{Programs, hardware, refused, software, stirred};
+use crate::common::{Programs, delay, hardware, refused, software, stirred};
 
 on_both_paths!(
     each_run_names_other_memory,
@@ -168,9 +167,6 @@ fn the_owner_of_wrapped_memory_outlives_its_runs() -> Result<()> {
 #[test]
 #[ignore = "needs an NVIDIA GPU"]
 fn both_apis_follow_the_applications_stream() -> StepResult {
-    unsafe extern "C" fn dawdle(_: *mut std::ffi::c_void) {
-        std::thread::sleep(Duration::from_millis(100));
-    }
     let gpu = hardware();
     let (programs, stream) = (Programs::new(&gpu)?, stream(&gpu));
     let (state, ramp) = (gpu.persistent::<u32>("state", LEN)?, allocate(&gpu, 5)?);
@@ -185,9 +181,9 @@ fn both_apis_follow_the_applications_stream() -> StepResult {
         let pipeline = graph.compile()?;
         // The first run allocates, which may wait for every stream.
         pipeline.submit(())?.wait()?;
+        delay(&stream)?;
         // SAFETY: both buffers have `LEN` words and are idle, and the stream is of the primary context.
         let after = unsafe {
-            result::stream::launch_host_function(stream.cu_stream(), dawdle, std::ptr::null_mut())?;
             result::memcpy_dtod_async(
                 state.device_ptr(),
                 ramp.device_ptr(),

@@ -16,8 +16,8 @@ use vulkano::sync::semaphore::SemaphoreSignalInfo;
 use vulkano::{Handle, VulkanObject};
 
 use super::application::{Application, Memory, device, transition};
-use super::surfaces::{Steps, TEXELS, Work, words};
 use crate::common::{Programs, refused, software, stirred};
+use crate::images::surfaces::{Steps, TEXELS, Work, words};
 
 on_both_paths!(
     each_run_borrows_another_buffer,

@@ -7,8 +7,8 @@ use crosswire::{Gpu, Persistent, StepResult};
 use cudarc::driver::{CudaContext, result, sys};
 
 use super::pointers::wrap_slice;
-use super::surfaces::{Steps, TEXELS, Work, words};
 use crate::common::{Programs, crossing, refused, stirred};
+use crate::images::surfaces::{Steps, TEXELS, Work, words};
 
 /// Runs `test` in a new process, where nothing has started CUDA yet.
 fn alone(test: fn() -> StepResult) -> StepResult {

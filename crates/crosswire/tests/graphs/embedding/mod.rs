@@ -1,0 +1,6 @@
+//! Applications that bring their own devices, contexts, memory and streams.
+
+mod application;
+mod borrowing;
+mod contexts;
+mod pointers;
