@@ -9,10 +9,10 @@ use vulkano::device::physical::PhysicalDevice;
 use vulkano::device::{
     DeviceCreateInfo, DeviceExtensions, DeviceProperties, QueueCreateInfo, QueueFlags,
 };
+use vulkano::image::sampler::Sampler as VulkanoSampler;
 use vulkano::instance::InstanceCreateInfo;
 use vulkano::{Version, VulkanObject};
 
-use crate::commands::Queue;
 use crate::error::{Error, Result, While};
 use crate::instance::{Adapter, Instance, library};
 use crate::requirements::{features_named, requirements};
@@ -22,9 +22,20 @@ type VulkanoQueue = Arc<vulkano::device::Queue>;
 
 const GENERAL: QueueFlags = QueueFlags::GRAPHICS.union(QueueFlags::COMPUTE);
 
+/// A role for a queue. Roles share a queue on devices that have few.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Queue {
+    /// Graphics and compute.
+    Main,
+    /// Copies.
+    TransferA,
+    /// More copies, so that one which waits does not hold up the rest.
+    TransferB,
+}
+
 /// A device with a main queue and, where the hardware has them, transfer-only queues.
 pub struct Device {
-    pub(crate) samplers: Mutex<HashMap<Sampler, Arc<vulkano::image::sampler::Sampler>>>,
+    samplers: Mutex<HashMap<Sampler, Arc<VulkanoSampler>>>,
     pub(crate) queues: [VulkanoQueue; 3],
     /// One NVIDIA driver fails when two queues of a device submit at once.
     pub(crate) submitting: Mutex<()>,
@@ -218,6 +229,17 @@ impl Device {
     /// The family that a queue belongs to.
     pub fn family(&self, queue: Queue) -> u32 {
         self.queue(queue).queue_family_index()
+    }
+
+    /// The device's object for a sampler, which lives as long as the device.
+    pub fn sampler(&self, wanted: Sampler) -> Result<Arc<VulkanoSampler>> {
+        let mut samplers = self.samplers.lock();
+        if let Some(sampler) = samplers.get(&wanted) {
+            return Ok(sampler.clone());
+        }
+        let sampler = VulkanoSampler::new(self.inner.clone(), wanted.create_info())
+            .while_("creating a sampler")?;
+        Ok(samplers.entry(wanted).or_insert(sampler).clone())
     }
 
     /// Whether transfers have a queue family of their own.

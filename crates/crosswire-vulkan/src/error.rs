@@ -41,6 +41,10 @@ impl Error {
     pub(crate) fn invalid(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Invalid, message)
     }
+
+    pub(crate) fn compile(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Compile, message)
+    }
 }
 
 /// Turns a driver's or vulkano's error into ours, naming what was being done.

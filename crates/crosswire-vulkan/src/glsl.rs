@@ -6,14 +6,14 @@ use glslang::{
     VulkanVersion,
 };
 
-use crate::error::Result;
-use crate::source::{Stage, compile_error};
+use crate::error::{Error, Result};
+use crate::stage::Stage;
 
 pub(crate) fn compile(text: &str, stage: Stage) -> Result<Vec<u32>> {
     if text.contains('\0') {
-        return Err(compile_error("the GLSL source holds a NUL character"));
+        return Err(Error::compile("the GLSL source holds a NUL character"));
     }
-    let compiler = Compiler::acquire().ok_or_else(|| compile_error("glslang did not start"))?;
+    let compiler = Compiler::acquire().ok_or_else(|| Error::compile("glslang did not start"))?;
     let stage = match stage {
         Stage::Compute => ShaderStage::Compute,
         Stage::Vertex => ShaderStage::Vertex,
@@ -35,7 +35,7 @@ pub(crate) fn compile(text: &str, stage: Stage) -> Result<Vec<u32>> {
         None,
     )
     .and_then(|input| compiler.create_shader(input)?.compile())
-    .map_err(|error| compile_error(explain(&error, text)))
+    .map_err(|error| Error::compile(explain(&error, text)))
 }
 
 /// glslang's log, with the source line under each `ERROR: 0:LINE: ...`.

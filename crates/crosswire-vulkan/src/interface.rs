@@ -4,10 +4,9 @@ use vulkano::format::NumericType;
 use vulkano::image::ImageUsage;
 use vulkano::shader::DescriptorBindingRequirements;
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::format::Channel;
 use crate::image::ImageDesc;
-use crate::source::compile_error;
 
 /// The arguments of an entry point, or of a vertex and fragment pair.
 #[derive(Clone, Debug, Default)]
@@ -52,6 +51,8 @@ pub struct Binding {
     pub reads: bool,
     /// Whether the shader writes it.
     pub writes: bool,
+    /// The bytes of a WGSL buffer that the shader uses with no check against its size.
+    pub least_bytes: u32,
     pub(crate) number: u32,
     pub(crate) needs: DescriptorBindingRequirements,
 }
@@ -160,10 +161,11 @@ impl Interface {
             };
             if ours.kind != theirs.kind || ours.needs.merge(&theirs.needs).is_err() {
                 let message = format!("the two stages disagree on the type of `{}`", ours.name);
-                return Err(compile_error(message));
+                return Err(Error::compile(message));
             }
             ours.reads |= theirs.reads;
             ours.writes |= theirs.writes;
+            ours.least_bytes = ours.least_bytes.max(theirs.least_bytes);
         }
         self.bindings.sort_by_key(|binding| binding.number);
         // The stages may declare one block, or each its own part of it.

@@ -1,7 +1,7 @@
 //! The Vulkan side of Crosswire: devices, exportable memory and timelines, shaders and recording.
 //!
 //! Applications use the `crosswire` crate. This one is its implementation, is versioned with it,
-//! and knows nothing of graphs or CUDA contexts.
+//! and may change in any release. It knows nothing of graphs or CUDA contexts.
 //!
 //! # Contract
 //!
@@ -11,7 +11,6 @@
 //!
 //! Images stay in the `GENERAL` layout from creation on, because that is the layout CUDA expects.
 
-mod commands;
 mod device;
 mod draw;
 mod error;
@@ -25,6 +24,7 @@ mod instance;
 mod interface;
 mod memory;
 mod pipeline;
+mod pool;
 mod raw;
 mod record;
 mod reflect;
@@ -32,11 +32,13 @@ mod requirements;
 mod sampler;
 mod source;
 mod spirv;
+mod stage;
+mod submit;
 mod timeline;
 mod timestamps;
+mod wgsl;
 
-pub use commands::{Commands, Pool, Queue, Submission};
-pub use device::{Device, RawDevice};
+pub use device::{Device, Queue, RawDevice};
 pub use draw::{Attachment, DrawCall, Primitives, Raster, RasterState, Topology, VertexStream};
 pub use error::{Error, ErrorKind, Result};
 pub use format::{Channel, Format};
@@ -45,12 +47,15 @@ pub use image::{Image, ImageDesc, Shape};
 pub use inline::InlineKernel;
 pub use instance::{Adapter, Instance};
 pub use interface::{Binding, BindingKind, Constant, Interface, Number};
-pub use memory::{Bound, Memory, Placement, Span};
+pub use memory::{ALIGNMENT, Bound, Memory, Placement, Span};
 pub use pipeline::{Compute, Descriptor};
+pub use pool::Pool;
 pub use raw::{RawBuffer, RawImage, RawMemory};
-pub use record::{Handover, Recorder};
+pub use record::{Commands, Handover, Recorder};
 pub use requirements::{Requirements, requirements};
 pub use sampler::{Filter, Sampler, Wrap};
-pub use source::{Module, Source, Stage};
+pub use source::{Module, Source};
+pub use stage::Stage;
+pub use submit::Submission;
 pub use timeline::Timeline;
 pub use timestamps::{Clock, Timestamps};

@@ -19,6 +19,9 @@ use crate::device::Device;
 use crate::error::{Error, ErrorKind, Result, While};
 use crate::handle::{self, OwnedHandle};
 
+/// Where buffers start: what any device asks of a binding, and what `cuMemAlloc` gives.
+pub const ALIGNMENT: u64 = 256;
+
 /// Where an allocation lives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Placement {
@@ -201,7 +204,7 @@ impl Device {
         handle::export_memory(memory)
     }
 
-    /// The most bytes that one buffer can hold.
+    /// The most bytes that one buffer can hold, which is a multiple of [`ALIGNMENT`].
     pub fn largest_allocation(&self) -> u64 {
         let heaps = &self
             .inner
@@ -215,10 +218,11 @@ impl Device {
             limits.max_memory_allocation_size,
             limits.max_buffer_size,
         ];
-        all.into_iter().flatten().min().unwrap_or(u64::MAX)
+        all.into_iter().flatten().min().unwrap_or(u64::MAX) / ALIGNMENT * ALIGNMENT
     }
 
-    pub(crate) fn check_allocation(&self, bytes: u64) -> Result<()> {
+    /// Refuses a size that no allocation could hold.
+    pub fn check_allocation(&self, bytes: u64) -> Result<()> {
         let most = self.largest_allocation();
         if bytes > most {
             let message =

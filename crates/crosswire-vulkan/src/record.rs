@@ -6,10 +6,9 @@ use std::ops::Range;
 use ash::vk;
 use smallvec::SmallVec;
 use vulkano::VulkanObject;
-use vulkano::command_buffer::RecordingCommandBuffer;
+use vulkano::command_buffer::{CommandBuffer, RecordingCommandBuffer};
 
-use crate::commands::{Commands, Queue};
-use crate::device::Device;
+use crate::device::{Device, Queue};
 use crate::error::{Result, While};
 use crate::image::Image;
 use crate::memory::Span;
@@ -28,6 +27,16 @@ pub struct Recorder<'a> {
     pub(crate) handle: vk::CommandBuffer,
     queue: Queue,
     inner: RecordingCommandBuffer,
+}
+
+/// A recorded command buffer, which may be submitted again once it has finished.
+pub struct Commands(CommandBuffer);
+
+impl Commands {
+    /// The `VkCommandBuffer`.
+    pub fn raw(&self) -> u64 {
+        vk::Handle::as_raw(self.0.handle())
+    }
 }
 
 /// Memory that passes between this queue and CUDA.

@@ -4,9 +4,8 @@ use vulkano::descriptor_set::layout::DescriptorType;
 use vulkano::shader::spirv::{Decoration, ExecutionMode, Id, Instruction, Spirv, StorageClass};
 use vulkano::shader::{DescriptorBindingRequirements, EntryPointInfo};
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::interface::{Binding, BindingKind, Constant, Interface, Number};
-use crate::source::compile_error;
 use crate::spirv::GROUP;
 
 pub(crate) fn interface(spirv: &Spirv, function: Id, info: &EntryPointInfo) -> Result<Interface> {
@@ -68,14 +67,14 @@ fn binding(spirv: &Spirv, number: u32, needs: &DescriptorBindingRequirements) ->
         (Some(DescriptorType::CombinedImageSampler), Some(1)) => BindingKind::SampledTexture,
         (Some(DescriptorType::Sampler), Some(1)) => BindingKind::Sampler,
         _ => {
-            return Err(compile_error(format!(
+            return Err(Error::compile(format!(
                 "binding `{name}` is not a single buffer, image or sampler\n\
                  help: record such shaders yourself, in a `vulkan` step"
             )));
         }
     };
     if needs.descriptors.values().any(|one| one.sampler_compare) {
-        return Err(compile_error(format!(
+        return Err(Error::compile(format!(
             "binding `{name}` is a comparison sampler\nhelp: load the depth and compare it in the shader"
         )));
     }
@@ -92,6 +91,7 @@ fn binding(spirv: &Spirv, number: u32, needs: &DescriptorBindingRequirements) ->
         kind,
         reads: uses().any(|one| !one.memory_read.is_empty()) || may(Decoration::NonReadable),
         writes: uses().any(|one| !one.memory_write.is_empty()) || may(Decoration::NonWritable),
+        least_bytes: 0,
         number,
         needs: needs.clone(),
     })

@@ -1,11 +1,6 @@
 //! Samplers.
 
-use std::sync::Arc;
-
 use vulkano::image::sampler::{self, SamplerAddressMode, SamplerCreateInfo, SamplerMipmapMode};
-
-use crate::device::Device;
-use crate::error::{Result, While};
 
 /// How a sampler reads between texels and between mip levels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -56,34 +51,24 @@ impl Sampler {
     pub const fn wrap(self, wrap: Wrap) -> Self {
         Self { wrap, ..self }
     }
-}
 
-impl Device {
-    /// The device's object for a sampler, which lives as long as the device.
-    pub fn sampler(&self, wanted: Sampler) -> Result<Arc<sampler::Sampler>> {
-        let mut samplers = self.samplers.lock();
-        if let Some(sampler) = samplers.get(&wanted) {
-            return Ok(sampler.clone());
-        }
-        let (filter, mipmap_mode) = match wanted.filter {
+    pub(crate) fn create_info(self) -> SamplerCreateInfo {
+        let (filter, mipmap_mode) = match self.filter {
             Filter::Nearest => (sampler::Filter::Nearest, SamplerMipmapMode::Nearest),
             Filter::Linear => (sampler::Filter::Linear, SamplerMipmapMode::Linear),
         };
-        let address = match wanted.wrap {
+        let address = match self.wrap {
             Wrap::Clamp => SamplerAddressMode::ClampToEdge,
             Wrap::Repeat => SamplerAddressMode::Repeat,
             Wrap::Mirror => SamplerAddressMode::MirroredRepeat,
         };
-        let info = SamplerCreateInfo {
+        SamplerCreateInfo {
             mag_filter: filter,
             min_filter: filter,
             mipmap_mode,
             address_mode: [address; 3],
             lod: 0.0..=sampler::LOD_CLAMP_NONE,
             ..Default::default()
-        };
-        let sampler =
-            sampler::Sampler::new(self.inner.clone(), info).while_("creating a sampler")?;
-        Ok(samplers.entry(wanted).or_insert(sampler).clone())
+        }
     }
 }

@@ -1,9 +1,9 @@
 //! Checks and edits on SPIR-V words.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+use std::ops::Range;
 
-use crate::error::Result;
-use crate::source::compile_error;
+use crate::error::{Error, Result};
 
 /// The words before the first instruction.
 const HEADER: usize = 5;
@@ -12,6 +12,19 @@ const HEADER: usize = 5;
 /// pushed with each dispatch, so that no descriptor pool is needed.
 pub(crate) const GROUP: u32 = 64;
 const GROUPS: u32 = 8;
+
+const DECORATE: u32 = 71;
+
+/// Each instruction's opcode and its words, the first of which holds that opcode.
+fn instructions(words: &[u32]) -> Vec<(u32, Range<usize>)> {
+    let (mut all, mut at) = (Vec::new(), HEADER);
+    while let Some(&head) = words.get(at) {
+        let end = words.len().min(at + (head as usize >> 16).max(1));
+        all.push((head & 0xffff, at..end));
+        at = end;
+    }
+    all
+}
 
 /// Refuses the wrong file, or one that was cut short: vulkano's parser would panic.
 pub(crate) fn check_whole(words: &[u32]) -> Result<()> {
@@ -22,32 +35,28 @@ pub(crate) fn check_whole(words: &[u32]) -> Result<()> {
         [MAGIC, ..] => "it does not end with a function, so it may have been cut short",
         _ => "it does not start with SPIR-V's magic number",
     };
-    Err(compile_error(format!("this is not valid SPIR-V: {why}")))
+    Err(Error::compile(format!("this is not valid SPIR-V: {why}")))
 }
 
 /// Moves every descriptor into set 0.
 pub(crate) fn merge_sets(words: &mut [u32]) -> Result<()> {
-    const DECORATE_WITH_ONE_OPERAND: u32 = 4 << 16 | 71;
     const BINDING: u32 = 33;
     const DESCRIPTOR_SET: u32 = 34;
 
-    let (mut sets, mut bindings) = (std::collections::HashMap::new(), Vec::new());
-    let mut at = HEADER;
-    while let Some(&[head, target, decoration, value]) = words.get(at..at + 4) {
-        match (head, decoration) {
-            (DECORATE_WITH_ONE_OPERAND, BINDING) => bindings.push((target, at + 3)),
-            (DECORATE_WITH_ONE_OPERAND, DESCRIPTOR_SET) => {
-                sets.insert(target, value);
-                words[at + 3] = 0;
+    let (mut sets, mut bindings) = (HashMap::new(), Vec::new());
+    for (opcode, at) in instructions(words) {
+        match (opcode, &mut words[at.clone()]) {
+            (DECORATE, [_, target, BINDING, _]) => bindings.push((*target, at.end - 1)),
+            (DECORATE, [_, target, DESCRIPTOR_SET, set]) => {
+                sets.insert(*target, std::mem::take(set));
             }
             _ => {}
         }
-        at += (head as usize >> 16).max(1);
     }
     for (target, at) in bindings {
         let (set, binding) = (sets.get(&target).copied().unwrap_or(0), words[at]);
         if set >= GROUPS || binding >= GROUP {
-            return Err(compile_error(format!(
+            return Err(Error::compile(format!(
                 "group {set}, binding {binding} is past the limit of {GROUPS} groups of {GROUP} bindings"
             )));
         }
@@ -63,7 +72,6 @@ pub(crate) fn without_needless_layout(words: &[u32]) -> Vec<u32> {
     const RUNTIME_ARRAY: u32 = 29;
     const STRUCT: u32 = 30;
     const POINTER: u32 = 32;
-    const DECORATE: u32 = 71;
     const MEMBER_DECORATE: u32 = 72;
     const ARRAY_STRIDE: u32 = 6;
     const MATRIX_STRIDE: u32 = 7;
@@ -72,13 +80,12 @@ pub(crate) fn without_needless_layout(words: &[u32]) -> Vec<u32> {
     const PUSH_CONSTANT: u32 = 9;
     const STORAGE_BUFFER: u32 = 12;
 
-    let (header, mut rest) = words.split_at(HEADER);
-    let next = || rest.split_off(..(*rest.first()? as usize >> 16).max(1));
-    let instructions: Vec<&[u32]> = std::iter::from_fn(next).collect();
+    let all = instructions(words);
+    let operands = |at: &Range<usize>| &words[at.start + 1..at.end];
     // A type is declared before its users, so one pass backwards reaches all that buffers hold.
     let mut in_buffers = HashSet::<u32>::new();
-    for instruction in instructions.iter().rev() {
-        match (instruction[0] & 0xffff, &instruction[1..]) {
+    for (opcode, at) in all.iter().rev() {
+        match (*opcode, operands(at)) {
             (POINTER, [_, UNIFORM | PUSH_CONSTANT | STORAGE_BUFFER, pointee]) => {
                 in_buffers.extend([pointee])
             }
@@ -89,14 +96,11 @@ pub(crate) fn without_needless_layout(words: &[u32]) -> Vec<u32> {
             _ => {}
         }
     }
-    let is_needed = |instruction: &&[u32]| match (instruction[0] & 0xffff, &instruction[1..]) {
+    let is_needed = |(opcode, at): &(u32, Range<usize>)| match (*opcode, operands(at)) {
         (DECORATE, [id, ARRAY_STRIDE, _])
         | (MEMBER_DECORATE, [id, _, MATRIX_STRIDE | OFFSET, _]) => in_buffers.contains(id),
         _ => true,
     };
-    header
-        .iter()
-        .chain(instructions.into_iter().filter(is_needed).flatten())
-        .copied()
-        .collect()
+    let kept = all.into_iter().filter(is_needed).flat_map(|(_, at)| at);
+    (0..HEADER).chain(kept).map(|at| words[at]).collect()
 }
