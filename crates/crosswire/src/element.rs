@@ -89,6 +89,14 @@ impl fmt::Display for ElementType {
     }
 }
 
+/// Refuses, when called in a `const` block, a type that no buffer could hold.
+pub(crate) const fn assert_layout<T>() {
+    assert!(
+        size_of::<T>() > 0 && align_of::<T>() <= 64,
+        "elements have a size, and align to 64 bytes at most"
+    );
+}
+
 /// The bytes in `len` elements, or `u64::MAX`, which every limit refuses.
 pub(crate) fn bytes_of<T>(len: usize) -> u64 {
     (len as u64).saturating_mul(size_of::<T>() as u64)

@@ -181,7 +181,7 @@ impl<T> Lift<T> for crosswire_cuda::Result<T> {
 macro_rules! ensure {
     ($condition:expr, $($message:tt)+) => {
         if !$condition {
-            return Err($crate::Error::invalid(format!($($message)+)));
+            return Err($crate::error::Error::invalid(format!($($message)+)));
         }
     };
 }

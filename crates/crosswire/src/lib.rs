@@ -18,16 +18,20 @@
 
 #![warn(missing_debug_implementations)]
 
+mod backend;
 mod compile;
 mod debug;
+mod decl;
 mod element;
 mod error;
 mod exec;
 mod gpu;
 mod graph;
+mod macros;
 mod memory;
 mod program;
 mod run;
+mod step;
 mod trace;
 mod view;
 pub mod vulkan;
@@ -44,28 +48,25 @@ pub use half::{bf16, f16};
 #[cfg(feature = "vulkano-0_35")]
 pub use vulkano;
 
+pub use backend::MemoryUse;
+pub use compile::Options;
 pub use crosswire_vulkan::{Filter, Format, Sampler, Topology, Wrap};
+pub use decl::{
+    Buffer, ByValue, Count, Gate, Image, ImageDesc, ImageRead, ImageWrite, Input, Inputs, Kept,
+    Output, Param, Read, Ring, Size, Slot, StepId, Value, Write,
+};
 pub use element::Element;
 pub use error::{BoxError, Error, ErrorKind, Result, StepResult};
-pub use gpu::{Gpu, GpuBuilder, Survey, survey};
-pub use graph::args::{Arg, Args, ByValue};
-pub use graph::buffer::{Buffer, Read, Ring, Write};
-pub use graph::draw::Draw;
-pub use graph::image::{Image, ImageDesc, ImageRead, ImageWrite};
-pub use graph::inputs::{Input, Inputs, Param, Slot, Value};
-pub use graph::size::{Count, Size};
-pub use graph::steps::{CopyEnd, Gate, Step, StepId, kind};
-pub use graph::{Graph, Kept, Output};
-pub use memory::{
-    BorrowedBuffer, BorrowedImage, MemoryUse, Persistent, PersistentImage, Pinned, PinnedMut,
-};
+pub use gpu::{Gpu, GpuBuilder, Survey, Trace, survey};
+pub use graph::{CopyEnd, Graph, Step, kind};
+pub use memory::{BorrowedBuffer, BorrowedImage, Persistent, PersistentImage, Pinned, PinnedMut};
 pub use program::{
-    CompiledKernel, CompiledShader, Kernel, Program, Shader, Threads, TwinFn, TwinParam,
+    CompiledKernel, CompiledShader, CudaArgs, Kernel, Program, Shader, Threads, TwinFn, TwinParam,
 };
-pub use run::{Opener, Options, Pipeline, Plan, Run, Stream};
-pub use trace::Trace;
+pub use run::{Opener, Pipeline, Plan, Run, Stream};
+pub use step::Draw;
 pub use view::{
-    Context, Cuda, CudaArgs, CudaImage, CudaView, CudaViewMut, HostImage, HostImageMut, Vulkan,
+    Arg, Args, Context, Cuda, CudaImage, CudaView, CudaViewMut, HostImage, HostImageMut, Vulkan,
     VulkanImage, VulkanView,
 };
 

@@ -2,7 +2,7 @@
 //!
 //! Handles are the `u64` that `ash::vk::Handle::as_raw` gives, and flags and enums have Vulkan's values.
 
-use crate::graph::image::ImageDesc;
+use crate::decl::ImageDesc;
 
 /// The extensions and features that an application enables on its Vulkan 1.3 device.
 #[derive(Clone, Copy, Debug)]
@@ -76,7 +76,7 @@ impl RawDevice {
         })
     }
 
-    /// Adds a transfer-only queue by family and index: the first uploads, the second downloads.
+    /// Adds a transfer-only queue by family and index. Up to two are used.
     pub fn transfer_queue(mut self, family: u32, index: u32) -> Self {
         self.0.queues.push((family, index));
         self

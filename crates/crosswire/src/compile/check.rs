@@ -1,19 +1,15 @@
 //! Refuses steps whose arguments cannot work, before anything reaches a driver.
 
+use super::Draft;
+use super::draft::OTHER_GPU;
 use super::{draw, shader};
+use crate::decl::{Decl, Extent, Flaw, Image, InputId, StepId};
 use crate::error::{Error, Result, ensure};
-use crate::graph::Graph;
-use crate::graph::args::Decl;
-use crate::graph::buffer::{Extent, Flaw};
-use crate::graph::image::Image;
-use crate::graph::inputs::InputId;
-use crate::graph::steps::{Body, StepDecl};
-
-pub(super) const OTHER_GPU: &str = "was made on another `Gpu`";
+use crate::step::{Body, StepDecl};
 
 /// Checks one step, and builds its graphics pipeline if it draws.
-pub(super) fn step(graph: &Graph, index: usize, step: &mut StepDecl) -> Result<()> {
-    let earlier = |after: &crate::StepId| after.graph == graph.id && (after.index as usize) < index;
+pub(super) fn step(graph: &Draft<'_>, index: usize, step: &mut StepDecl) -> Result<()> {
+    let earlier = |after: &StepId| after.graph == graph.id && (after.index as usize) < index;
     ensure!(
         step.after.iter().all(earlier),
         "`after` names a step of another graph"
@@ -28,7 +24,7 @@ pub(super) fn step(graph: &Graph, index: usize, step: &mut StepDecl) -> Result<(
     }
     overlaps(graph, &step.args)?;
 
-    let (backend, args) = (graph.gpu.backend(), &step.args);
+    let (backend, args) = (graph.backend, &step.args);
     match &mut step.body {
         Body::Dispatch(compiled, size) => {
             ensure!(compiled.gpu == backend.id, "its shader {OTHER_GPU}");
@@ -36,7 +32,7 @@ pub(super) fn step(graph: &Graph, index: usize, step: &mut StepDecl) -> Result<(
                 |input| largest(graph, input),
                 backend.device.limits().max_compute_work_group_count,
             )?;
-            shader::arguments(graph, compiled.compute.interface(), &compiled.fixed, args)
+            shader::arguments(graph, compiled.compute.interface(), args)
         }
         Body::Draw(draw) => draw::prepare(graph, draw, args),
         Body::Launch { kernel, size, .. } => {
@@ -45,10 +41,11 @@ pub(super) fn step(graph: &Graph, index: usize, step: &mut StepDecl) -> Result<(
             shareable(graph, args)?;
             one_level_each(graph, args)?;
             let label = |index: usize| Some(&*graph.resources[args[index].resource()?].label);
-            kernel.check_arguments(&args.iter().map(Decl::for_kernel).collect::<Option<Vec<_>>>().ok_or_else(|| {
-                Error::invalid("a kernel cannot take a sampler by itself\nhelp: pass `image.sampled(sampler)`")
-            })?, label)?;
-            kernel.check_twin(args, backend.is_software(), |arg| describe(graph, arg))
+            let kinds: Option<Vec<_>> = args.iter().map(Decl::for_kernel).collect();
+            let alone =
+                "a kernel cannot take a sampler by itself\nhelp: pass `image.sampled(sampler)`";
+            kernel.check_arguments(&kinds.ok_or_else(|| Error::invalid(alone))?, label)?;
+            kernel.check_twin(args, backend.is_software(), |arg| graph.describe(arg))
         }
         Body::Cuda { twin, .. } => {
             ensure!(
@@ -72,7 +69,7 @@ pub(super) fn step(graph: &Graph, index: usize, step: &mut StepDecl) -> Result<(
                 return Err(mistake.clone());
             }
             let (from, to) = (pinned.address.span.bytes, extent(&args[0]).bytes);
-            let target = describe(graph, &args[0]);
+            let target = graph.describe(&args[0]);
             ensure!(
                 from == to,
                 "it uploads {from} bytes into {target}, which has {to}"
@@ -82,7 +79,7 @@ pub(super) fn step(graph: &Graph, index: usize, step: &mut StepDecl) -> Result<(
         Body::Host(_) => match args.iter().find(|arg| matches!(arg, Decl::Image { .. })) {
             Some(image) => Err(Error::invalid(format!(
                 "a host step cannot take {}\nhelp: `copy` between it and a buffer, and take the buffer",
-                describe(graph, image)
+                graph.describe(image)
             ))),
             None => Ok(()),
         },
@@ -91,7 +88,7 @@ pub(super) fn step(graph: &Graph, index: usize, step: &mut StepDecl) -> Result<(
 }
 
 /// The value at which a per-run size is checked now. One with no bound is checked as it is used.
-fn largest(graph: &Graph, input: InputId) -> u32 {
+fn largest(graph: &Draft<'_>, input: InputId) -> u32 {
     graph.inputs[input.index as usize].most.unwrap_or(1)
 }
 
@@ -102,23 +99,7 @@ fn extent(buffer: &Decl) -> Extent {
     }
 }
 
-/// An argument, as an error names it.
-pub(super) fn describe(graph: &Graph, arg: &Decl) -> String {
-    let label = || &graph.resources[arg.resource().unwrap_or_default()].label;
-    match arg {
-        Decl::Buffer { .. } => format!("buffer {:?}", label()),
-        Decl::Image { .. } => format!("image {:?}", label()),
-        Decl::Param(input, element) => format!(
-            "parameter {:?} ({element})",
-            graph.inputs[input.index as usize].label
-        ),
-        Decl::Value(_, element) => format!("a value of {element}"),
-        Decl::Sampler(_) => "a sampler".into(),
-        Decl::Null => "`None`".into(),
-    }
-}
-
-fn argument(graph: &Graph, arg: &Decl) -> Result<()> {
+fn argument(graph: &Draft<'_>, arg: &Decl) -> Result<()> {
     let owner = match arg {
         Decl::Buffer { extent, .. } => extent.resource.graph,
         Decl::Image { image, .. } => image.resource.graph,
@@ -154,13 +135,13 @@ fn argument(graph: &Graph, arg: &Decl) -> Result<()> {
         }
         _ => return Ok(()),
     };
-    Err(Error::invalid(problem).about(describe(graph, arg)))
+    Err(Error::invalid(problem).about(graph.describe(arg)))
 }
 
 /// Closures get slices, so nothing that a step writes may be under another of its arguments.
-fn overlaps(graph: &Graph, args: &[Decl]) -> Result<()> {
+fn overlaps(graph: &Draft<'_>, args: &[Decl]) -> Result<()> {
     let mut ranges: Vec<_> = (args.iter())
-        .filter_map(|arg| Some((super::lower::access(arg)?, arg)))
+        .filter_map(|arg| Some((Decl::access(arg)?, arg)))
         .filter(|(access, _)| !access.range.is_empty())
         .collect();
     ranges.sort_by_key(|(access, _)| (access.resource, access.range.start));
@@ -171,7 +152,7 @@ fn overlaps(graph: &Graph, args: &[Decl]) -> Result<()> {
             ensure!(
                 access.range.start >= if writes { touched } else { written },
                 "it takes overlapping parts of {} and writes one of them\nhelp: pass it once, with `update`",
-                describe(graph, arg)
+                graph.describe(arg)
             );
             touched = touched.max(access.range.end);
             written = if writes { access.range.end } else { written };
@@ -181,28 +162,28 @@ fn overlaps(graph: &Graph, args: &[Decl]) -> Result<()> {
 }
 
 /// Refuses images that CUDA has no way to map, or to sample as asked.
-fn shareable(graph: &Graph, args: &[Decl]) -> Result<()> {
+fn shareable(graph: &Draft<'_>, args: &[Decl]) -> Result<()> {
     for arg in args {
         if let Decl::Image { image, sampler, .. } = arg {
             ensure!(
                 !image.desc.format().is_depth(),
                 "CUDA cannot map {}, which has a depth format\n\
                  help: `copy` it to a buffer, or write depth to an R32Float image as well",
-                describe(graph, arg)
+                graph.describe(arg)
             );
             ensure!(
                 sampler.is_none() || image.levels().len() as u32 == image.desc.0.levels,
                 "CUDA samples all levels of {}, not one\nhelp: sample the whole image",
-                describe(graph, arg)
+                graph.describe(arg)
             );
             shader::filterable(image, *sampler)
-                .map_err(|error| error.about(describe(graph, arg)))?;
+                .map_err(|error| error.about(graph.describe(arg)))?;
         }
     }
     Ok(())
 }
 
-fn one_level_each(graph: &Graph, args: &[Decl]) -> Result<()> {
+fn one_level_each(graph: &Draft<'_>, args: &[Decl]) -> Result<()> {
     for arg in args {
         if let Decl::Image {
             image,
@@ -213,17 +194,16 @@ fn one_level_each(graph: &Graph, args: &[Decl]) -> Result<()> {
             ensure!(
                 image.levels().len() == 1,
                 "a surface is one mip level, but {} has several\nhelp: pick one with `level`",
-                describe(graph, arg)
+                graph.describe(arg)
             );
         }
     }
     Ok(())
 }
 
-fn copy(graph: &Graph, from: &Decl, to: &Decl) -> Result<()> {
-    let bytes =
-        |arg| super::lower::access(arg).map_or(0, |access| access.range.end - access.range.start);
-    let (source, target) = (describe(graph, from), describe(graph, to));
+fn copy(graph: &Draft<'_>, from: &Decl, to: &Decl) -> Result<()> {
+    let bytes = |arg| Decl::access(arg).map_or(0, |access| access.range.end - access.range.start);
+    let (source, target) = (graph.describe(from), graph.describe(to));
     ensure!(
         bytes(from) == bytes(to),
         "it copies {} bytes of {source} to {} bytes of {target}",

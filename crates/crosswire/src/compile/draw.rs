@@ -3,16 +3,16 @@
 use crosswire_vulkan::{Raster, Shape};
 use vulkano::image::ImageUsage;
 
-use super::check::{OTHER_GPU, describe};
+use super::Draft;
+use super::draft::OTHER_GPU;
 use super::shader;
+use crate::decl::Decl;
 use crate::element::ElementType;
 use crate::error::{Lift, Result, ensure};
-use crate::graph::Graph;
-use crate::graph::args::Decl;
-use crate::graph::draw::{Draw, Role};
+use crate::step::{Draw, Role};
 
-pub(super) fn prepare(graph: &Graph, draw: &mut Draw, args: &[Decl]) -> Result<()> {
-    let backend = graph.gpu.backend();
+pub(super) fn prepare(graph: &Draft<'_>, draw: &mut Draw, args: &[Decl]) -> Result<()> {
+    let backend = graph.backend;
     ensure!(draw.program.gpu == backend.id, "its program {OTHER_GPU}");
     let (for_shaders, resources) = draw.split(args);
     let count = |wanted: fn(&Role) -> bool| draw.roles.iter().filter(|role| wanted(role)).count();
@@ -32,7 +32,7 @@ pub(super) fn prepare(graph: &Graph, draw: &mut Draw, args: &[Decl]) -> Result<(
 
     let mut size = None;
     for (role, arg) in draw.roles.iter().zip(resources) {
-        let name = describe(graph, arg);
+        let name = graph.describe(arg);
         match (role, arg) {
             (_, Decl::Image { image, .. }) => {
                 let (desc, needed) = (
@@ -107,7 +107,7 @@ pub(super) fn prepare(graph: &Graph, draw: &mut Draw, args: &[Decl]) -> Result<(
 
     let [vertex, fragment] = &*draw.program.stages;
     let raster = Raster::new(&backend.device, vertex, fragment, &draw.state).lift()?;
-    shader::arguments(graph, raster.interface(), &draw.program.fixed, for_shaders)?;
+    shader::arguments(graph, raster.interface(), for_shaders)?;
     draw.raster = Some(raster);
     Ok(())
 }

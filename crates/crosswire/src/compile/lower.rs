@@ -4,36 +4,22 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use crosswire_scheduler::{self as scheduler, Access, Lifetime, Mode, ResourceId, Space, Work};
+use crosswire_vulkan::ALIGNMENT;
 
+use super::Draft;
+use super::Options;
+use crate::decl::{Buffer, Decl, Extent, Home, Image, Resource, ResourceDecl, StepId};
 use crate::element::ElementType;
-use crate::graph::args::{Decl, declare};
-use crate::graph::buffer::{Buffer, Extent, Resource};
-use crate::graph::image::Image;
-use crate::graph::steps::{Body, Route, StepDecl, StepId};
-use crate::graph::{Graph, Home};
-use crate::memory::ALIGNMENT;
-use crate::run::Options;
+use crate::step::{Body, Route, StepDecl};
+use crate::view::declare;
 
 /// An output up to this size may be copied on the main queue, which saves a semaphore.
 const SMALL_OUTPUT: u64 = 1 << 20;
 
-pub(super) fn access(arg: &Decl) -> Option<Access> {
-    let range = match arg {
-        Decl::Buffer { extent, .. } => extent.offset..extent.offset.saturating_add(extent.bytes),
-        Decl::Image { image, .. } => image.byte_range(),
-        _ => return None,
-    };
-    Some(Access::new(
-        ResourceId(arg.resource()? as u32),
-        range,
-        arg.mode()?,
-    ))
-}
-
 /// Surrounds host steps with copies through pinned memory, and the whole graph with the taking and
 /// returning of what it borrows. Also gives, for each declared step, the steps that it ends with.
 pub(super) fn stage_and_borrow(
-    graph: &mut Graph,
+    graph: &mut Draft<'_>,
     declared: Vec<StepDecl>,
 ) -> (Vec<StepDecl>, Vec<Range<u32>>) {
     keep_on_host(graph, &declared);
@@ -87,7 +73,7 @@ pub(super) fn stage_and_borrow(
 }
 
 /// Puts buffers that only host steps use in host memory, so that they are never copied.
-fn keep_on_host(graph: &mut Graph, steps: &[StepDecl]) {
+fn keep_on_host(graph: &mut Draft<'_>, steps: &[StepDecl]) {
     let mut users = vec![(false, false); graph.resources.len()];
     for step in steps {
         for index in step.args.iter().filter_map(Decl::resource) {
@@ -107,7 +93,7 @@ fn keep_on_host(graph: &mut Graph, steps: &[StepDecl]) {
 ///
 /// Two uploads then share staging memory only where they write the same bytes, and so were ordered
 /// already. A common pool would make unrelated steps wait for each other.
-fn mirrors(graph: &mut Graph, steps: &[StepDecl]) -> HashMap<u32, (Resource, u64)> {
+fn mirrors(graph: &mut Draft<'_>, steps: &[StepDecl]) -> HashMap<u32, (Resource, u64)> {
     let mut written = std::collections::BTreeMap::<_, Range<u64>>::new();
     let host_args = steps
         .iter()
@@ -117,7 +103,7 @@ fn mirrors(graph: &mut Graph, steps: &[StepDecl]) -> HashMap<u32, (Resource, u64
         resource,
         range,
         mode,
-    } in host_args.filter_map(access)
+    } in host_args.filter_map(Decl::access)
     {
         if mode == Mode::Write && !graph.resources[resource.index()].on_host {
             let hull = written.entry(resource).or_insert(range.clone());
@@ -138,15 +124,24 @@ fn mirrors(graph: &mut Graph, steps: &[StepDecl]) -> HashMap<u32, (Resource, u64
     written.into_iter().map(mirror).collect()
 }
 
-fn pinned(graph: &mut Graph, of: u32, bytes: u64, home: Home) -> Resource {
+fn pinned(graph: &mut Draft<'_>, of: u32, bytes: u64, home: Home) -> Resource {
     let label = format!("{} (staging)", graph.resources[of as usize].label);
-    let resource = graph.declare_resource(label, bytes, None, home);
-    graph.resources[resource.index as usize].on_host = true;
-    resource
+    let index = graph.resources.len() as u32;
+    graph.resources.push(ResourceDecl {
+        label,
+        bytes,
+        image: None,
+        home,
+        on_host: true,
+    });
+    Resource {
+        graph: graph.id,
+        index,
+    }
 }
 
 fn staging(
-    graph: &mut Graph,
+    graph: &mut Draft<'_>,
     mirrors: &HashMap<u32, (Resource, u64)>,
     extent: Extent,
     mode: Mode,
@@ -181,7 +176,7 @@ fn copy(label: String, from: Extent, to: Extent, route: Route) -> StepDecl {
     }
 }
 
-fn borrows(graph: &Graph, returning: bool) -> Vec<StepDecl> {
+fn borrows(graph: &Draft<'_>, returning: bool) -> Vec<StepDecl> {
     let borrowed = (0..)
         .zip(&graph.resources)
         .filter(|(_, decl)| matches!(decl.home, Home::Borrowed(_)));
@@ -227,7 +222,7 @@ fn borrows(graph: &Graph, returning: bool) -> Vec<StepDecl> {
 }
 
 pub(super) fn for_scheduler(
-    graph: &Graph,
+    graph: &Draft<'_>,
     steps: &[StepDecl],
     options: &Options,
 ) -> scheduler::Graph {
@@ -252,7 +247,7 @@ pub(super) fn for_scheduler(
     let steps = steps.iter().map(|step| scheduler::Step {
         label: step.label.clone(),
         work: work(graph, step, options),
-        accesses: step.args.iter().filter_map(access).collect(),
+        accesses: step.args.iter().filter_map(Decl::access).collect(),
         after: step
             .after
             .iter()
@@ -265,13 +260,17 @@ pub(super) fn for_scheduler(
     }
 }
 
-fn work(graph: &Graph, step: &StepDecl, options: &Options) -> Work {
+fn work(graph: &Draft<'_>, step: &StepDecl, options: &Options) -> Work {
     // An application's buffer may belong to the main queue's family alone.
     let borrowed = || {
         (step.args.iter().filter_map(Decl::resource))
             .any(|index| matches!(graph.resources[index].home, Home::Borrowed(_)))
     };
-    let small = || access(&step.args[1]).is_some_and(|output| output.range.end <= SMALL_OUTPUT);
+    let small = || {
+        step.args[1]
+            .access()
+            .is_some_and(|output| output.range.end <= SMALL_OUTPUT)
+    };
     match &step.body {
         Body::Copy(_) | Body::UploadPinned(_) if borrowed() => Work::Vulkan,
         Body::Copy(Route::Upload) | Body::UploadPinned(_) => Work::Upload,
@@ -303,7 +302,7 @@ fn work(graph: &Graph, step: &StepDecl, options: &Options) -> Work {
                     .iter()
                     .find_map(|arg| argument_obstacle(graph, arg, options))
             })
-            .or_else(|| kernel.inlined(graph.gpu.backend()).err());
+            .or_else(|| kernel.inlined(graph.backend).err());
             Work::Kernel { stays }
         }
         Body::Cuda { .. } => Work::Cuda,
@@ -313,8 +312,8 @@ fn work(graph: &Graph, step: &StepDecl, options: &Options) -> Work {
 }
 
 /// Why Vulkan cannot give this argument to a kernel.
-fn argument_obstacle(graph: &Graph, arg: &Decl, options: &Options) -> Option<String> {
-    let device = &graph.gpu.backend().device;
+fn argument_obstacle(graph: &Draft<'_>, arg: &Decl, options: &Options) -> Option<String> {
+    let device = &graph.backend.device;
     let decl = &graph.resources[arg.resource()?];
     let storage = |image: &Image| {
         image

@@ -1,9 +1,12 @@
 //! From a declared graph to what the executor runs: check, lower, plan, verify.
 
 mod check;
+mod draft;
 mod draw;
 mod lower;
 mod needs;
+mod options;
+mod replay;
 mod shader;
 
 use std::ops::Range;
@@ -11,15 +14,14 @@ use std::sync::Arc;
 
 use crosswire_scheduler::{self as scheduler, Lane, Plan};
 
+use crate::decl::{InputDecl, ResourceDecl};
 use crate::error::{Error, ErrorKind, Result, ensure};
-use crate::exec::replay::StageReplay;
-use crate::graph::args::Decl;
-use crate::graph::inputs::InputDecl;
-use crate::graph::steps::{Body, StepDecl};
-use crate::graph::{Graph, Home, ResourceDecl};
-use crate::run::Options;
+use crate::step::{Body, StepDecl};
+pub(crate) use draft::Draft;
 pub(crate) use draw::draw_within;
 pub(crate) use needs::Needs;
+pub use options::Options;
+pub(crate) use replay::{Segment, StageReplay};
 pub(crate) use shader::bound;
 
 /// A planned graph. Its steps are the lowered ones, numbered as the plan numbers them.
@@ -48,17 +50,17 @@ pub(crate) struct Outline {
     pub resources: Vec<String>,
 }
 
-pub(crate) fn compile(mut graph: Graph, options: &Options) -> Result<Compiled> {
-    let _span = tracing::debug_span!("compile", steps = graph.steps.len()).entered();
-    if let Some(mistake) = graph.mistake.take() {
-        return Err(mistake);
-    }
-    let (count, most) = (graph.steps.len(), scheduler::MAX_STEPS);
+pub(crate) fn compile(
+    mut graph: Draft<'_>,
+    mut steps: Vec<StepDecl>,
+    options: &Options,
+) -> Result<Compiled> {
+    let (count, most) = (steps.len(), scheduler::MAX_STEPS);
+    let _span = tracing::debug_span!("compile", steps = count).entered();
     ensure!(
         count <= most,
         "the graph has {count} steps, but the limit is {most}"
     );
-    let mut steps = std::mem::take(&mut graph.steps);
     for (index, step) in steps.iter_mut().enumerate() {
         check::step(&graph, index, step).map_err(|error| error.in_step(&step.label))?;
     }
@@ -76,24 +78,7 @@ pub(crate) fn compile(mut graph: Graph, options: &Options) -> Result<Compiled> {
     let needs = needs::gather(&graph, &steps, &plan)?;
     let recorded_for = (plan.batches.iter())
         .map(|batch| {
-            let mut inputs = Vec::new();
-            for step in batch.steps().map(|step| &steps[step.index()]) {
-                if !options.replay
-                    || matches!(
-                        step.body,
-                        Body::Vulkan {
-                            replayable: false,
-                            ..
-                        }
-                    )
-                {
-                    return None;
-                }
-                inputs.extend(per_run_inputs(step, &graph.resources));
-            }
-            inputs.sort_unstable();
-            inputs.dedup();
-            Some(inputs)
+            replay::recorded_for(batch, &steps, &graph.resources).filter(|_| options.replay)
         })
         .collect();
     let replays = (plan.stages.iter())
@@ -125,18 +110,4 @@ pub(crate) fn compile(mut graph: Graph, options: &Options) -> Result<Compiled> {
         recorded_for,
         replays,
     })
-}
-
-/// The indices of the per-run scalars, sizes and memory that a step uses.
-pub(crate) fn per_run_inputs(step: &StepDecl, resources: &[ResourceDecl]) -> Vec<u32> {
-    let args = step.args.iter().filter_map(|arg| match arg {
-        Decl::Param(input, _) => Some(*input),
-        _ => match resources[arg.resource()?].home {
-            Home::Argument(input) | Home::Borrowed(input) => Some(input),
-            _ => None,
-        },
-    });
-    args.chain(step.body.per_run_counts())
-        .map(|input| input.index)
-        .collect()
 }

@@ -5,13 +5,12 @@ use crosswire_vulkan::BindingKind;
 use vulkano::buffer::BufferUsage;
 use vulkano::image::ImageUsage;
 
+use super::Draft;
 use super::shader::bound;
+use crate::backend::Stored;
+use crate::decl::{Decl, Home};
 use crate::error::{Error, Result, ensure};
-use crate::graph::args::Decl;
-use crate::graph::draw::Role;
-use crate::graph::steps::{Body, StepDecl};
-use crate::graph::{Graph, Home};
-use crate::memory::Stored;
+use crate::step::{Body, Role, StepDecl};
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Needs {
@@ -23,7 +22,7 @@ pub(crate) struct Needs {
     image: ImageUsage,
 }
 
-pub(super) fn gather(graph: &Graph, steps: &[StepDecl], plan: &Plan) -> Result<Vec<Needs>> {
+pub(super) fn gather(graph: &Draft<'_>, steps: &[StepDecl], plan: &Plan) -> Result<Vec<Needs>> {
     let mut all = vec![Needs::default(); graph.resources.len()];
     for (index, (step, placed)) in steps.iter().zip(&plan.steps).enumerate() {
         for resource in step.args.iter().filter_map(Decl::resource) {

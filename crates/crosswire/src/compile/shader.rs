@@ -2,17 +2,13 @@
 
 use crosswire_scheduler::Mode;
 use crosswire_vulkan::{
-    Binding, BindingKind, Channel, Constant, Filter, Interface, Number, Sampler,
+    ALIGNMENT, Binding, BindingKind, Channel, Constant, Filter, Interface, Number, Sampler,
 };
 
-use super::check::describe;
+use super::Draft;
+use crate::decl::{Decl, Image};
 use crate::element::ElementType;
 use crate::error::{Error, Result, ensure};
-use crate::graph::Graph;
-use crate::graph::args::Decl;
-use crate::graph::image::Image;
-use crate::memory::ALIGNMENT;
-use crate::program::FixedParts;
 
 /// The arguments that go to bindings, in order. The others fill push constants.
 pub(crate) fn bound(args: &[Decl]) -> impl Iterator<Item = &Decl> {
@@ -34,31 +30,22 @@ fn listed<'a>(names: impl Iterator<Item = &'a String>) -> String {
     }
 }
 
-pub(super) fn arguments(
-    graph: &Graph,
-    interface: &Interface,
-    fixed: &FixedParts,
-    args: &[Decl],
-) -> Result<()> {
+pub(super) fn arguments(graph: &Draft<'_>, interface: &Interface, args: &[Decl]) -> Result<()> {
     let (bindings, given) = (&interface.bindings, bound(args).count());
     ensure!(
         given == bindings.len(),
         "{given} buffers, images and samplers were given, but the shader uses {}",
         listed(bindings.iter().map(|binding| &binding.name))
     );
-    for ((binding, least), arg) in bindings
-        .iter()
-        .zip(fixed.least_bytes(bindings))
-        .zip(bound(args))
-    {
+    for (binding, arg) in bindings.iter().zip(bound(args)) {
         let subject = || {
             format!(
                 "{} cannot go to binding `{}`",
-                describe(graph, arg),
+                graph.describe(arg),
                 binding.name
             )
         };
-        bind(graph, binding, least, arg).map_err(|error| error.about(subject()))?;
+        bind(graph, binding, arg).map_err(|error| error.about(subject()))?;
     }
     filters(interface, args).map_err(|error| error.about("an image that the shader samples"))?;
 
@@ -91,7 +78,7 @@ pub(super) fn arguments(
                 || format!("{} bytes", constant.bytes),
                 |number| number.to_string()
             ),
-            describe(graph, arg)
+            graph.describe(arg)
         );
     }
     Ok(())
@@ -111,15 +98,15 @@ fn fits(constant: &Constant, element: ElementType) -> bool {
     }
 }
 
-fn bind(graph: &Graph, binding: &Binding, least: u32, arg: &Decl) -> Result<()> {
-    let device = &graph.gpu.backend().device;
+fn bind(graph: &Draft<'_>, binding: &Binding, arg: &Decl) -> Result<()> {
+    let device = &graph.backend.device;
     match (binding.kind, arg) {
         (BindingKind::Storage | BindingKind::Uniform, Decl::Buffer { extent, .. }) => {
             let most = match binding.kind {
                 BindingKind::Storage => device.limits().max_storage_buffer_range,
                 _ => device.limits().max_uniform_buffer_range,
             };
-            let (offset, bytes) = (extent.offset, extent.bytes);
+            let (offset, bytes, least) = (extent.offset, extent.bytes, binding.least_bytes);
             ensure!(bytes > 0, "it is empty");
             ensure!(
                 bytes >= least.into(),

@@ -6,10 +6,9 @@ use crosswire_scheduler::{Issued, Lane, Part, Ticket};
 use super::kernel::{Side, prepare};
 use super::lane::{Job, Outcome, named};
 use super::{RunData, contained, guarded};
+use crate::backend::{CudaSide, Line};
 use crate::error::{Error, ErrorKind, Lift, Result};
-use crate::gpu::Line;
-use crate::gpu::cuda::CudaSide;
-use crate::graph::steps::{Body, StepDecl};
+use crate::step::{Body, StepDecl};
 use crate::trace::{Moment, Span};
 use crate::view::{Context, Cuda, Cursor, Joins};
 

@@ -10,11 +10,12 @@ use super::bell::Bell;
 use super::pool::Pool;
 use super::sync::{Condvar, Mutex, MutexGuard};
 use super::{After, Frame, RunData, Shared};
+use crate::backend::{Backend, Ledger};
 use crate::compile::Compiled;
+use crate::decl::Held;
 use crate::error::{Error, ErrorKind, Result};
-use crate::gpu::Backend;
-use crate::graph::inputs::Held;
 use crate::trace::Recording;
+use crate::view::Bindings;
 
 pub(crate) struct Engine {
     pub(super) state: Mutex<State>,
@@ -267,10 +268,13 @@ impl Engine {
             state.unfinished += 1;
             let run = state.issuer.submit(id, keys);
             let data = Some(Arc::new(RunData {
-                graph,
-                number,
                 frame: frame.clone(),
-                values,
+                bindings: Bindings {
+                    graph,
+                    number,
+                    places: frame.places.clone(),
+                    values,
+                },
                 after,
             }));
             state.runs.insert(
@@ -318,11 +322,6 @@ impl Engine {
         drop(frame);
     }
 
-    /// Drops what is known of memory that nothing will use again.
-    pub fn forget(&self, key: u64) {
-        self.state.lock().issuer.forget(SharedKey(key));
-    }
-
     /// Starts or stops a trace, and gives the one that was running.
     pub fn set_trace(&self, trace: Option<Arc<Recording>>) -> Option<Arc<Recording>> {
         let mut state = self.state.lock();
@@ -330,5 +329,15 @@ impl Engine {
             Some(_) if state.trace.is_some() => state.trace.clone(),
             trace => std::mem::replace(&mut state.trace, trace),
         }
+    }
+}
+
+impl Ledger for Engine {
+    fn backend(&self) -> &Backend {
+        &self.backend
+    }
+
+    fn forget(&self, key: u64) {
+        self.state.lock().issuer.forget(SharedKey(key));
     }
 }

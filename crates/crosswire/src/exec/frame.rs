@@ -1,4 +1,4 @@
-//! The memory of one run, and the values that it was given.
+//! Allocating the memory that a pipeline's runs share, and that each has to itself.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -10,25 +10,12 @@ use parking_lot::Mutex;
 
 use super::replay::Captured;
 use super::vulkan_lane::Recordings;
+use crate::backend::{Address, Backend, Place, Signal};
 use crate::compile::Compiled;
+use crate::decl::{Extent, Held, Home};
 use crate::element::unique;
-use crate::error::Result;
-use crate::gpu::{Backend, Signal};
-use crate::graph::Home;
-use crate::graph::args::Decl;
-use crate::graph::buffer::Extent;
-use crate::graph::inputs::{Held, InputId};
-use crate::memory::{Address, Place};
-
-/// Where a resource's memory is found.
-#[derive(Clone)]
-enum Located {
-    /// No step uses it.
-    Nowhere,
-    Fixed(Arc<Place>),
-    /// In the run's input with this index.
-    PerRun(u32),
-}
+use crate::error::{Error, Result};
+use crate::view::{Bindings, Located};
 
 /// The memory that all of a pipeline's runs share: its rings and what it imported.
 pub(crate) struct Shared {
@@ -45,7 +32,7 @@ pub(crate) struct Frame {
     /// Each of these is locked by its own lane's thread alone.
     pub(super) recordings: [Mutex<Recordings>; 3],
     pub(super) captured: Mutex<HashMap<(u32, usize), Captured>>,
-    places: Vec<Located>,
+    pub(super) places: Arc<[Located]>,
 }
 
 /// What the application asked a run's GPU work to follow.
@@ -59,13 +46,19 @@ pub(crate) struct After {
     pub events: Vec<Event>,
 }
 
+/// What issuing one run takes.
 pub(crate) struct RunData {
-    pub graph: u64,
-    pub number: u64,
     pub frame: Arc<Frame>,
-    /// By the inputs' indices.
-    pub values: Vec<Held>,
+    pub bindings: Bindings,
     pub after: After,
+}
+
+impl std::ops::Deref for RunData {
+    type Target = Bindings;
+
+    fn deref(&self) -> &Bindings {
+        &self.bindings
+    }
 }
 
 fn placement(on_host: bool) -> Placement {
@@ -131,7 +124,7 @@ impl Frame {
         let mut blocks: Vec<Option<Arc<Place>>> = vec![None; plan.blocks.len()];
         let mut places = shared.places.clone();
         for (index, (decl, needs)) in compiled.resources.iter().zip(&compiled.needs).enumerate() {
-            let about = |error: crate::Error| error.about(format_args!("{:?}", decl.label));
+            let about = |error: Error| error.about(format_args!("{:?}", decl.label));
             let place = match (&decl.home, decl.image, plan.block_of[index]) {
                 (Home::Transient, Some(desc), _) if needs.is_used() => Arc::new(
                     backend
@@ -166,7 +159,7 @@ impl Frame {
         Ok(Self {
             recordings: Default::default(),
             captured: Mutex::default(),
-            places,
+            places: places.into(),
         })
     }
 
@@ -180,42 +173,6 @@ impl Frame {
 }
 
 impl RunData {
-    pub fn place(&self, resource: u32) -> &Place {
-        match &self.frame.places[resource as usize] {
-            Located::Fixed(place) => place,
-            Located::PerRun(input) => &self.values[*input as usize].memory().place,
-            Located::Nowhere => unreachable!("whatever a step uses is allocated"),
-        }
-    }
-
-    pub fn address(&self, extent: &Extent) -> Address {
-        self.place(extent.resource.index)
-            .address
-            .slice(extent.offset, extent.bytes)
-    }
-
-    /// An argument's bytes, if it is passed by value.
-    pub fn scalar<'a>(&'a self, arg: &'a Decl) -> Option<&'a [u8]> {
-        match arg {
-            Decl::Value(bytes, _) => Some(bytes),
-            Decl::Param(input, _) => Some(self.values[input.index as usize].identity()),
-            _ => None,
-        }
-    }
-
-    /// The value of a per-run size.
-    pub fn count(&self, input: InputId) -> u32 {
-        bytemuck::pod_read_unaligned(self.values[input.index as usize].identity())
-    }
-
-    /// Bytes that are equal in two runs only if these inputs are.
-    pub(super) fn fingerprint<'a>(&'a self, inputs: &'a [u32]) -> impl Iterator<Item = u8> + 'a {
-        inputs
-            .iter()
-            .flat_map(|&input| self.values[input as usize].identity())
-            .copied()
-    }
-
     /// Whether dropping this would run user code or call a driver.
     pub(super) fn has_destructors(&self) -> bool {
         !self.after.events.is_empty()

@@ -3,11 +3,11 @@
 use crosswire_cuda::{Launch, Params};
 
 use super::RunData;
+use crate::backend::Backend;
+use crate::decl::Decl;
 use crate::error::{Lift, Result};
-use crate::gpu::Backend;
-use crate::graph::args::Decl;
-use crate::graph::steps::{Body, StepDecl};
 use crate::program::CompiledKernel;
+use crate::step::{Body, StepDecl};
 
 /// Which API launches a kernel. The two address the same memory differently.
 #[derive(Clone, Copy)]
@@ -44,7 +44,7 @@ pub(super) fn prepare<'a>(
             (Decl::Image { image, sampler, .. }, Side::Cuda) => run
                 .place(image.resource.index)
                 .shared_image()
-                .cuda_handle(image, *sampler)?,
+                .cuda_handle(image.levels().start, *sampler)?,
             (Decl::Image { image, .. }, Side::Vulkan(backend)) => {
                 let view = run
                     .place(image.resource.index)

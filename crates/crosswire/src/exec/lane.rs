@@ -8,10 +8,10 @@ use smallvec::SmallVec;
 use super::engine::Engine;
 use super::sync::Parker;
 use super::{RunData, contained, cuda_lane, twin_lane, vulkan_lane};
+use crate::backend::Backend;
 use crate::compile::Compiled;
 use crate::error::{Error, ErrorKind, Result};
-use crate::gpu::Backend;
-use crate::graph::steps::StepDecl;
+use crate::step::StepDecl;
 use crate::trace::{Recording, Span};
 
 /// What issuing one ticket takes.

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use crosswire_scheduler::{Lane, StallReason};
 
 use super::engine::{Engine, State};
+use crate::backend::{Backend, Line};
 use crate::error::{Error, ErrorKind, Lift};
-use crate::gpu::{Backend, Line};
 
 impl State {
     /// The step that the oldest unfinished work starts with, on the lost side's device if any is.

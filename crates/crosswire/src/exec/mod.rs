@@ -12,7 +12,7 @@ mod lane;
 mod loss;
 mod pool;
 mod record;
-pub(crate) mod replay;
+mod replay;
 #[cfg_attr(test, path = "../../tests/threads/mod.rs")]
 mod sync;
 mod threads;

@@ -11,7 +11,7 @@ use super::threads::spawn;
 use super::{RunData, contained, dispose, guarded};
 use crate::compile::Compiled;
 use crate::error::Result;
-use crate::graph::steps::Body;
+use crate::step::Body;
 use crate::trace::{Recording, Span};
 use crate::view::{Context, Cursor};
 

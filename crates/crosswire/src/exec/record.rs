@@ -10,15 +10,11 @@ use smallvec::SmallVec;
 use super::kernel::{Side, prepare};
 use super::lane::{Job, named};
 use super::{RunData, guarded};
+use crate::backend::GENERAL;
 use crate::compile::{bound, draw_within};
+use crate::decl::{Decl, Extent, Home, Image};
 use crate::error::{Error, Lift, Result};
-use crate::graph::Home;
-use crate::graph::args::Decl;
-use crate::graph::buffer::Extent;
-use crate::graph::draw::{Draw, Role};
-use crate::graph::image::Image;
-use crate::graph::steps::{Body, StepDecl};
-use crate::memory::GENERAL;
+use crate::step::{Body, Draw, Role, StepDecl};
 use crate::trace::Span;
 use crate::view::{Context, Cursor, Vulkan};
 
@@ -326,7 +322,7 @@ impl<'a> Batch<'a> {
     }
 
     fn draw_call(&self, draw: &Draw, resources: &[Decl]) -> Result<DrawCall> {
-        let value = |count: crate::Count| count.get(|input| self.run.count(input)) as u32;
+        let value = |count: crate::decl::Count| count.get(|input| self.run.count(input)) as u32;
         let count = draw.count.map_or(0, value);
         let mut call = DrawCall {
             colors: SmallVec::new(),

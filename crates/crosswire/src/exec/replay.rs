@@ -3,36 +3,18 @@
 //! Semaphore values would be baked into a graph, so graphs hold only what lies between a stage's
 //! waits and its signal. Addresses are baked in too, so each frame has graphs of its own.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
 use crosswire_cuda::{GraphBuilder, GraphExec, Node, Params};
-use crosswire_scheduler::{Plan, Stage};
 
 use super::RunData;
 use super::cuda_lane::issue_step;
 use super::kernel::{Side, prepare};
 use super::lane::Job;
-use crate::compile::per_run_inputs;
+use crate::backend::CudaSide;
+use crate::compile::{Segment, StageReplay};
 use crate::error::{Error, ErrorKind, Lift, Result};
-use crate::gpu::cuda::CudaSide;
-use crate::graph::ResourceDecl;
-use crate::graph::steps::{Body, StepDecl};
-
-/// A CUDA stage, cut into the runs of steps that can be captured and the steps between them.
-#[derive(Default)]
-pub(crate) struct StageReplay {
-    segments: Vec<Segment>,
-    /// Whether the stage has run directly once, which lets closures set themselves up.
-    warm: AtomicBool,
-}
-
-struct Segment {
-    steps: Vec<usize>,
-    /// The steps that have per-run inputs, with those inputs.
-    varying: Vec<(usize, Vec<u32>)>,
-    /// Cleared for good if a capture fails.
-    capturable: AtomicBool,
-}
+use crate::step::{Body, StepDecl};
 
 /// One frame's graph of one segment.
 pub(super) struct Captured {
@@ -51,58 +33,6 @@ impl From<crosswire_cuda::Error> for Refusal {
 }
 
 impl StageReplay {
-    pub fn plan(
-        plan: &Plan,
-        stage: &Stage,
-        steps: &[StepDecl],
-        resources: &[ResourceDecl],
-    ) -> Self {
-        let order = stage
-            .batches
-            .iter()
-            .flat_map(|batch| plan.batches[batch.index()].steps());
-        let order: Vec<_> = order
-            .map(|step| {
-                (
-                    step.index(),
-                    per_run_inputs(&steps[step.index()], resources),
-                )
-            })
-            .collect();
-        let is_launch = |index: usize| matches!(steps[index].body, Body::Launch { .. });
-        let capturable = |(index, inputs): &(usize, Vec<u32>)| {
-            is_launch(*index)
-                || (inputs.is_empty()
-                    && matches!(
-                        steps[*index].body,
-                        Body::Cuda {
-                            replayable: true,
-                            ..
-                        }
-                    ))
-        };
-        let segment = |run: &[(usize, Vec<u32>)]| Segment {
-            steps: run.iter().map(|(index, _)| *index).collect(),
-            varying: run
-                .iter()
-                .filter(|(_, inputs)| !inputs.is_empty())
-                .cloned()
-                .collect(),
-            // A graph of one kernel is slower than launching it.
-            capturable: AtomicBool::new(
-                capturable(&run[0]) && (run.len() > 1 || !is_launch(run[0].0)),
-            ),
-        };
-        let segments = order
-            .chunk_by(|a, b| capturable(a) == capturable(b))
-            .map(segment)
-            .collect();
-        Self {
-            segments,
-            warm: AtomicBool::new(false),
-        }
-    }
-
     pub(super) fn is_warm(&self) -> bool {
         self.warm.load(Relaxed)
     }

@@ -11,8 +11,8 @@ use super::pool::Pool;
 use super::sync::{Builder, Condvar, JoinHandle, Mutex, Parker};
 use super::wait::deadline;
 use super::{ON_EXECUTOR, lane, on_executor, watcher};
+use crate::backend::Backend;
 use crate::error::{Error, ErrorKind, Result};
-use crate::gpu::Backend;
 
 /// A little over the two context switches of a round trip, so that back-to-back runs never pay
 /// the 50 to 100 µs that waking a thread takes.

@@ -8,10 +8,10 @@ use crosswire_scheduler::{Issued, Lane, Ticket};
 
 use super::lane::{Job, Outcome, named};
 use super::{RunData, guarded};
+use crate::backend::{Line, Signal};
 use crate::error::{Lift, Result};
-use crate::gpu::{Line, Signal};
-use crate::graph::steps::{Body, StepDecl};
 use crate::program::Threads;
+use crate::step::{Body, StepDecl};
 use crate::trace::Span;
 use crate::view::{Context, Cursor};
 

@@ -11,9 +11,9 @@ use smallvec::SmallVec;
 use super::RunData;
 use super::lane::{Job, Outcome};
 use super::record::record_batch;
+use crate::backend::Line;
 use crate::error::{Lift, Result};
-use crate::gpu::Line;
-use crate::graph::steps::{Body, StepDecl};
+use crate::step::{Body, StepDecl};
 use crate::trace::{Recording, Span};
 
 /// One frame's command buffers for one lane.

@@ -9,9 +9,9 @@ use smallvec::SmallVec;
 use super::engine::{Engine, State};
 use super::watcher::HEALTH_INTERVAL;
 use super::{on_executor, refuse_inside_step};
+use crate::backend::Line;
 use crate::compile::Outline;
 use crate::error::{Error, ErrorKind, Result};
-use crate::gpu::Line;
 
 /// What a caller waits for.
 #[derive(Clone, Copy)]

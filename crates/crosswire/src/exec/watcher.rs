@@ -7,7 +7,7 @@ use crosswire_scheduler::{Issued, Lane};
 
 use super::engine::Engine;
 use super::sync::Parker;
-use crate::gpu::Line;
+use crate::backend::Line;
 
 /// How often a wait pauses to see whether its signal can still come.
 pub(super) const HEALTH_INTERVAL: Duration = Duration::from_millis(100);

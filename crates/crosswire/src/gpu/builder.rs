@@ -7,8 +7,9 @@ use std::time::Duration;
 use crosswire_cuda::Context;
 use crosswire_vulkan::Device;
 
+use super::Gpu;
 use super::pairing::Survey;
-use super::{Backend, Gpu};
+use crate::backend::Backend;
 use crate::error::{Error, ErrorKind, Lift, Result};
 use crate::vulkan::RawDevice;
 

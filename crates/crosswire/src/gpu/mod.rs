@@ -1,20 +1,19 @@
 //! The `Gpu`: one device as both APIs see it, with the threads that issue its work.
 
-mod backend;
 mod builder;
-pub(crate) mod cuda;
 mod pairing;
+mod trace;
 
 use std::ffi::c_void;
 use std::sync::Arc;
 
+use crate::backend::{Backend, MemoryUse, Place, Stored};
 use crate::error::{Lift, Result};
 use crate::exec::{Engine, Threads};
-use crate::graph::Graph;
-use crate::memory::MemoryUse;
-pub(crate) use backend::{Backend, Line, Signal};
+use crate::program::{CompiledKernel, CompiledShader, Kernel, Program, Shader};
 pub use builder::GpuBuilder;
 pub use pairing::{Survey, survey};
+pub use trace::Trace;
 
 /// One GPU, paired across Vulkan and CUDA. Clones are handles to the same one.
 #[derive(Clone)]
@@ -36,9 +35,28 @@ impl Gpu {
         GpuBuilder::new()
     }
 
-    /// Starts an empty graph.
-    pub fn graph(&self) -> Graph {
-        Graph::new(self.clone())
+    /// Compiles a compute shader.
+    pub fn shader(&self, shader: Shader) -> Result<CompiledShader> {
+        CompiledShader::new(self.backend(), &shader)
+    }
+
+    /// Compiles a vertex and a fragment shader, which may have the same source.
+    pub fn program(&self, vertex: Shader, fragment: Shader) -> Result<Program> {
+        Program::new(self.backend(), &vertex, &fragment)
+    }
+
+    /// Compiles and loads a kernel.
+    pub fn kernel(&self, kernel: Kernel) -> Result<CompiledKernel> {
+        Ok(self.kernels([kernel])?.remove(0))
+    }
+
+    /// Compiles and loads kernels, and gives them in the same order. Those with the same source and
+    /// options take one compiler pass.
+    pub fn kernels(
+        &self,
+        kernels: impl IntoIterator<Item = Kernel>,
+    ) -> Result<Vec<CompiledKernel>> {
+        CompiledKernel::all(self.backend(), &Vec::from_iter(kernels))
     }
 
     /// Whether twins stand in for CUDA.
@@ -82,7 +100,7 @@ impl Gpu {
 
     /// The most bytes in one buffer.
     pub fn max_buffer_bytes(&self) -> u64 {
-        self.backend().largest_buffer
+        self.backend().device.largest_allocation()
     }
 
     /// The most bytes that one argument of a shader can have. Kernels have no such limit.
@@ -122,6 +140,10 @@ impl Gpu {
 
     fn context(&self) -> Option<&crosswire_cuda::Context> {
         self.backend().cuda.as_ref().map(|cuda| &cuda.context)
+    }
+
+    pub(crate) fn store(&self, label: String, bytes: u64, place: Place) -> Arc<Stored> {
+        Stored::new(self.engine().clone(), label, bytes, place)
     }
 
     pub(crate) fn engine(&self) -> &Arc<Engine> {

@@ -1,26 +1,25 @@
 //! Declaring a graph: its resources here, its steps in [`steps`].
 
-pub(crate) mod args;
-pub(crate) mod buffer;
-pub(crate) mod draw;
-pub(crate) mod image;
-pub(crate) mod inputs;
-pub(crate) mod size;
-pub(crate) mod steps;
+mod settings;
+mod steps;
 
 use std::collections::HashMap;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
+use crate::backend::Stored;
+use crate::compile::{Draft, Options, compile};
+use crate::decl::{
+    Buffer, Home, Image, ImageDesc, Input, InputDecl, InputId, Kept, Param, Resource, ResourceDecl,
+    Ring, Slot,
+};
 use crate::element::{Element, bytes_of, unique};
-use crate::error::{Error, Result};
+use crate::error::{Error, Lift, Result};
 use crate::gpu::Gpu;
-use crate::memory::{Persistent, PersistentImage, Stored};
-use crate::run::{Options, Pipeline};
-use buffer::{Buffer, Resource, Ring, copy_handles};
-use image::{Image, ImageDesc};
-use inputs::{Input, InputDecl, InputId, Param, Slot};
-use steps::StepDecl;
+use crate::run::Pipeline;
+use crate::step::StepDecl;
+pub use settings::{Step, kind};
+pub use steps::CopyEnd;
 
 /// The most slots in a ring.
 const MOST_SLOTS: usize = 4096;
@@ -30,55 +29,20 @@ const MOST_SLOTS: usize = 4096;
 /// A run's result is as if they had run in that order. No method here fails: [`Graph::compile`]
 /// reports the first mistake.
 pub struct Graph {
-    pub(crate) gpu: Gpu,
-    pub(crate) id: u64,
-    pub(crate) resources: Vec<ResourceDecl>,
-    pub(crate) inputs: Vec<InputDecl>,
-    pub(crate) steps: Vec<StepDecl>,
-    pub(crate) mistake: Option<Error>,
+    gpu: Gpu,
+    id: u64,
+    resources: Vec<ResourceDecl>,
+    inputs: Vec<InputDecl>,
+    steps: Vec<StepDecl>,
+    mistake: Option<Error>,
     imported: HashMap<u64, Resource>,
 }
 
-pub(crate) struct ResourceDecl {
-    pub label: String,
-    pub bytes: u64,
-    pub image: Option<ImageDesc>,
-    pub home: Home,
-    /// Whether it is in pinned host memory.
-    pub on_host: bool,
-}
-
-/// Where a resource's memory comes from.
-#[derive(Clone)]
-pub(crate) enum Home {
-    Transient,
-    /// The run's, and read after it.
-    Kept,
-    Ring,
-    Imported(Arc<Stored>),
-    /// Named by each run.
-    Argument(InputId),
-    /// An application's Vulkan object, named by each run.
-    Borrowed(InputId),
-}
-
-/// A buffer's contents on the host, which [`Run::read`](crate::Run::read) gives.
-#[derive(Debug)]
-pub struct Output<T> {
-    pub(crate) buffer: Buffer<T>,
-    pub(crate) step: steps::StepId,
-}
-
-/// A buffer that stays on the GPU after its run: see [`Run::device_ptr`](crate::Run::device_ptr).
-#[derive(Debug)]
-pub struct Kept<T>(pub(crate) Buffer<T>);
-
-copy_handles!(Output, Kept);
-
-impl Graph {
-    pub(crate) fn new(gpu: Gpu) -> Self {
-        Self {
-            gpu,
+impl Gpu {
+    /// Starts an empty graph.
+    pub fn graph(&self) -> Graph {
+        Graph {
+            gpu: self.clone(),
             id: unique(),
             resources: Vec::new(),
             inputs: Vec::new(),
@@ -87,7 +51,9 @@ impl Graph {
             imported: HashMap::new(),
         }
     }
+}
 
+impl Graph {
     /// The GPU that the graph will run on.
     pub fn gpu(&self) -> &Gpu {
         &self.gpu
@@ -124,36 +90,6 @@ impl Graph {
     /// An image that belongs to one run.
     pub fn image(&mut self, label: impl Into<String>, desc: ImageDesc) -> Image {
         self.image_in(label.into(), desc, Home::Transient)
-    }
-
-    /// Brings in a buffer that keeps its contents. Runs use it in the order they were submitted,
-    /// whatever their pipeline.
-    pub fn import<T: Element>(&mut self, buffer: &Persistent<T>) -> Buffer<T> {
-        Buffer::whole(self.import_stored(&buffer.stored), buffer.len())
-    }
-
-    /// Brings in an image that keeps its contents, like [`Graph::import`].
-    pub fn import_image(&mut self, image: &PersistentImage) -> Image {
-        let (resource, desc) = (self.import_stored(&image.stored), image.desc());
-        Image {
-            resource,
-            desc,
-            level: None,
-        }
-    }
-
-    /// A buffer for which each run names a [`Persistent`] of at least `len` elements.
-    pub fn argument<T: Element>(
-        &mut self,
-        label: impl Into<String>,
-        len: usize,
-    ) -> (Buffer<T>, Slot<Persistent<T>>) {
-        let label = label.into();
-        let input = self.declare_input(label.clone(), None);
-        (
-            self.buffer_in(label, len, Home::Argument(input)),
-            Slot(input, PhantomData),
-        )
     }
 
     /// A scalar that each run sets.
@@ -197,23 +133,31 @@ impl Graph {
 
     /// Checks and plans the graph.
     pub fn compile_with(self, options: Options) -> Result<Pipeline> {
-        let gpu = self.gpu.clone();
-        let compiled = crate::compile::compile(self, &options)?;
-        Pipeline::new(gpu, compiled, options)
+        if let Some(mistake) = self.mistake {
+            return Err(mistake);
+        }
+        let draft = Draft {
+            backend: self.gpu.backend(),
+            id: self.id,
+            resources: self.resources,
+            inputs: self.inputs,
+        };
+        let compiled = compile(draft, self.steps, &options)?;
+        Pipeline::new(self.gpu, compiled, &options)
     }
 
-    pub(crate) fn refuse(&mut self, message: String) {
+    fn refuse(&mut self, message: String) {
         self.mistake.get_or_insert(Error::invalid(message));
     }
 
-    pub(crate) fn resource_mut(&mut self, resource: Resource) -> Option<&mut ResourceDecl> {
+    fn resource_mut(&mut self, resource: Resource) -> Option<&mut ResourceDecl> {
         let ours = resource.graph == self.id;
         self.resources
             .get_mut(resource.index as usize)
             .filter(|_| ours)
     }
 
-    pub(crate) fn declare_resource(
+    fn declare_resource(
         &mut self,
         label: String,
         bytes: u64,
@@ -234,7 +178,11 @@ impl Graph {
         }
     }
 
-    pub(crate) fn declare_input(&mut self, label: String, most: Option<u32>) -> InputId {
+    pub(crate) fn slot<M>(&mut self, label: &str) -> Slot<M> {
+        Slot(self.declare_input(label.into(), None), PhantomData)
+    }
+
+    fn declare_input(&mut self, label: String, most: Option<u32>) -> InputId {
         let index = self.inputs.len() as u32;
         self.inputs.push(InputDecl { label, most });
         InputId {
@@ -250,7 +198,7 @@ impl Graph {
         home: Home,
     ) -> Buffer<T> {
         let bytes = bytes_of::<T>(len);
-        if let Err(error) = self.gpu.backend().check_size(bytes) {
+        if let Err(error) = self.gpu.backend().device.check_allocation(bytes).lift() {
             self.mistake
                 .get_or_insert(error.about(format_args!("buffer {label:?}")));
         }
@@ -272,15 +220,16 @@ impl Graph {
         }
     }
 
-    fn import_stored(&mut self, stored: &Arc<Stored>) -> Resource {
-        if let Err(error) = stored.check_owner(&self.gpu) {
+    pub(crate) fn import_stored(&mut self, stored: &Arc<Stored>) -> Resource {
+        if let Err(error) = stored.check_owner(self.gpu.backend()) {
             self.mistake.get_or_insert(error);
         }
         if let Some(&resource) = self.imported.get(&stored.key) {
             return resource;
         }
         let (label, home) = (stored.label.clone(), Home::Imported(stored.clone()));
-        let resource = self.declare_resource(label, stored.bytes, stored.desc(), home);
+        let resource =
+            self.declare_resource(label, stored.bytes, stored.desc().map(ImageDesc), home);
         self.imported.insert(stored.key, resource);
         resource
     }

@@ -1,57 +1,15 @@
 //! Declaring steps.
 
-use std::sync::Arc;
-
 use parking_lot::Mutex;
 
-use super::args::{Args, Decl, declare};
-use super::buffer::Buffer;
-use super::draw::Draw;
-use super::image::Image;
-use super::inputs::InputId;
-use super::size::Size;
-use super::{Graph, Home, Output};
+use super::Graph;
+use super::settings::{Step, kind};
+use crate::decl::{Buffer, Decl, Gate, Home, Image, Output, Size};
 use crate::element::Element;
 use crate::error::StepResult;
-use crate::memory::{Pinned, PinnedBytes};
 use crate::program::{CompiledKernel, CompiledShader};
-use crate::view::{Context, Cuda, Cursor, Vulkan};
-
-/// A step of a graph, for [`Step::after`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct StepId {
-    pub(crate) graph: u64,
-    pub(crate) index: u32,
-}
-
-/// A step that the caller completes, once a run, with [`Run::open`](crate::Run::open).
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Gate(pub(crate) StepId);
-
-impl From<Gate> for StepId {
-    fn from(gate: Gate) -> Self {
-        gate.0
-    }
-}
-
-/// A step that was just declared. `K` is its kind, which decides what else can be set.
-pub struct Step<'g, K = ()> {
-    graph: &'g mut Graph,
-    kind: K,
-}
-
-/// The kinds of [`Step`] that have settings of their own.
-pub mod kind {
-    /// A [`launch`](crate::Graph::launch) step.
-    #[derive(Debug)]
-    pub struct Launch(pub(super) ());
-    /// A [`vulkan`](crate::Graph::vulkan) step.
-    #[derive(Debug)]
-    pub struct Vulkan(pub(super) ());
-    /// A [`cuda`](crate::Graph::cuda) step with the arguments `A`.
-    #[derive(Debug)]
-    pub struct Cuda<A>(pub(super) A);
-}
+use crate::step::{Body, CudaFn, Draw, Route, StepDecl, VulkanFn, host_fn};
+use crate::view::{Args, Context, Cuda, Vulkan, declare};
 
 /// A buffer or an image: an end of a [`Graph::copy`].
 pub struct CopyEnd {
@@ -79,69 +37,6 @@ impl CopyEnd {
             write: both[1].clone(),
         }
     }
-}
-
-pub(crate) struct StepDecl {
-    pub label: String,
-    pub after: Vec<StepId>,
-    pub args: Vec<Decl>,
-    pub body: Body,
-}
-
-pub(crate) type HostFn =
-    Mutex<Box<dyn for<'a> FnMut(&Context<'a>, &mut Cursor<'a>) -> StepResult + Send>>;
-pub(crate) type CudaFn =
-    Mutex<Box<dyn for<'a> FnMut(&Cuda<'a>, &mut Cursor<'a>) -> StepResult + Send>>;
-pub(crate) type VulkanFn =
-    Mutex<Box<dyn for<'a> FnMut(&mut Vulkan<'a>, &mut Cursor<'a>) -> StepResult + Send>>;
-
-/// What a step does with its arguments.
-pub(crate) enum Body {
-    Dispatch(CompiledShader, Size),
-    Draw(Box<Draw>),
-    Launch {
-        kernel: CompiledKernel,
-        size: Size,
-        inline: bool,
-        overlap: bool,
-    },
-    /// From the first argument to the second.
-    Copy(Route),
-    Fill(u32),
-    UploadPinned(Arc<PinnedBytes>),
-    Vulkan {
-        record: VulkanFn,
-        replayable: bool,
-    },
-    Cuda {
-        call: CudaFn,
-        twin: Option<HostFn>,
-        replayable: bool,
-    },
-    Host(HostFn),
-    Gate,
-    /// Takes an application's buffer or image from its queue, or gives it back.
-    Borrow {
-        returning: bool,
-    },
-}
-
-/// Why a copy is made, which decides its queue.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Route {
-    Main,
-    Upload,
-    Download,
-    Output,
-}
-
-fn host_fn<A: Args>(
-    args: A,
-    mut call: impl for<'a> FnMut(&Context<'a>, A::Host<'a>) -> StepResult + Send + 'static,
-) -> HostFn {
-    Mutex::new(Box::new(move |context, cursor| {
-        call(context, args.host(cursor))
-    }))
 }
 
 impl Graph {
@@ -317,21 +212,6 @@ impl Graph {
         self.host(label, from.read(), move |context, from| take(context, from))
     }
 
-    /// Fills a buffer from pinned memory of the same length, at the link's full rate.
-    pub fn upload_pinned<T: Element>(
-        &mut self,
-        label: impl Into<String>,
-        to: Buffer<T>,
-        from: Pinned<T>,
-    ) -> Step<'_> {
-        self.step(
-            label,
-            declare(&to.write()),
-            Body::UploadPinned(Arc::new(from.bytes)),
-            (),
-        )
-    }
-
     /// A step that stays undone until the caller opens it. Steps wait for it with [`Step::after`].
     pub fn gate(&mut self, label: impl Into<String>) -> Gate {
         Gate(self.step(label, Vec::new(), Body::Gate, ()).id())
@@ -348,113 +228,5 @@ impl Graph {
         let args = declare(&(from.read(), buffer.write()));
         let step = self.step(label, args, Body::Copy(Route::Output), ()).id();
         Output { buffer, step }
-    }
-}
-
-impl<K> Step<'_, K> {
-    /// Makes this step also wait for an earlier step or gate.
-    pub fn after(mut self, earlier: impl Into<StepId>) -> Self {
-        self.decl().after.push(earlier.into());
-        self
-    }
-
-    /// Names this step, for a later one's [`after`](Step::after).
-    pub fn id(self) -> StepId {
-        let index = self.graph.steps.len() as u32 - 1;
-        StepId {
-            graph: self.graph.id,
-            index,
-        }
-    }
-
-    fn decl(&mut self) -> &mut StepDecl {
-        self.graph
-            .steps
-            .last_mut()
-            .expect("a `Step` borrows the graph that it was pushed to")
-    }
-
-    fn replay(mut self) -> Self {
-        if let Body::Vulkan { replayable, .. } | Body::Cuda { replayable, .. } =
-            &mut self.decl().body
-        {
-            *replayable = true;
-        }
-        self
-    }
-}
-
-impl Step<'_, kind::Launch> {
-    /// With `false`, keeps the kernel on the CUDA stream.
-    pub fn inline(mut self, allowed: bool) -> Self {
-        if let Body::Launch { inline, .. } = &mut self.decl().body {
-            *inline = allowed;
-        }
-        self
-    }
-
-    /// Lets the kernel start while the one before it finishes, on compute capability 9.0 and later.
-    ///
-    /// # Safety
-    ///
-    /// The kernel executes `griddepcontrol.wait` before it writes anything, or reads anything that
-    /// an earlier step wrote.
-    pub unsafe fn overlap(mut self) -> Self {
-        if let Body::Launch { overlap, .. } = &mut self.decl().body {
-            *overlap = true;
-        }
-        self
-    }
-}
-
-impl Step<'_, kind::Vulkan> {
-    /// Promises that the closure records the same commands for the same arguments, so that they
-    /// can be recorded once. Such a closure cannot use [`Context::input`].
-    pub fn replayable(self) -> Self {
-        self.replay()
-    }
-}
-
-impl<A: Args> Step<'_, kind::Cuda<A>> {
-    /// Promises that the closure enqueues the same work for the same arguments, and neither
-    /// allocates nor waits, so that it can be captured in a CUDA graph.
-    ///
-    /// Its first call is never captured, so it may set things up then. Such a closure cannot use
-    /// [`Context::input`], and one that takes a [`Param`](crate::Param) is still called every run.
-    ///
-    /// # Safety
-    ///
-    /// Captured work runs again without the closure. So any memory, on the GPU or the host, that
-    /// the work uses besides the step's views stays valid and free for that use as long as the
-    /// closure lives. The same goes for kernels and libraries' handles.
-    pub unsafe fn replayable(self) -> Self {
-        self.replay()
-    }
-
-    /// The same computation on the host, which [`Gpu::software`](crate::Gpu::software) runs instead.
-    pub fn twin(
-        mut self,
-        call: impl for<'a> FnMut(&Context<'a>, A::Host<'a>) -> StepResult + Send + 'static,
-    ) -> Self {
-        let call = host_fn(self.kind.0.clone(), call);
-        if let Body::Cuda { twin, .. } = &mut self.decl().body {
-            *twin = Some(call);
-        }
-        self
-    }
-}
-
-impl Body {
-    /// The per-run inputs among the step's sizes and counts.
-    pub fn per_run_counts(&self) -> impl Iterator<Item = InputId> {
-        let counts = match self {
-            Self::Dispatch(_, size) | Self::Launch { size, .. } => size.counts.map(Some),
-            Self::Draw(draw) => [draw.count, Some(draw.instances), None],
-            _ => [None; 3],
-        };
-        counts
-            .into_iter()
-            .flatten()
-            .filter_map(|count| count.input())
     }
 }

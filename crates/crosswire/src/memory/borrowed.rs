@@ -1,24 +1,17 @@
 //! An application's own Vulkan buffers and images, which runs borrow.
 
-use std::marker::PhantomData;
 use std::sync::Arc;
 
-use crosswire_vulkan::{Bound, Span};
-use vulkano::buffer::{BufferUsage, Subbuffer};
-use vulkano::device::DeviceOwned;
-use vulkano::image::ImageUsage;
+use crosswire_vulkan::Bound;
+use vulkano::buffer::Subbuffer;
 
-use super::{ALIGNMENT, Address, Place, SharedImage, Stored};
+use crate::backend::{Stored, buffer_place, image_place};
+use crate::decl::{Buffer, Home, Image, ImageDesc, Slot, Value};
 use crate::element::Element;
-use crate::error::{Error, Lift, Result, ensure};
-use crate::gpu::{Backend, Gpu};
-use crate::graph::buffer::Buffer;
-use crate::graph::image::{Image, ImageDesc};
-use crate::graph::inputs::{Slot, Value};
-use crate::graph::{Graph, Home};
+use crate::error::{Lift, Result};
+use crate::gpu::Gpu;
+use crate::graph::Graph;
 use crate::vulkan::{RawBuffer, RawImage};
-
-pub(crate) const GENERAL: i32 = 1;
 
 /// An application's Vulkan buffer, ready to be lent to runs through [`Graph::borrow_buffer`].
 #[derive(Clone)]
@@ -39,11 +32,8 @@ impl Graph {
         len: usize,
     ) -> (Buffer<T>, Slot<BorrowedBuffer>) {
         let label = label.into();
-        let input = self.declare_input(label.clone(), None);
-        (
-            self.buffer_in(label, len, Home::Borrowed(input)),
-            Slot(input, PhantomData),
-        )
+        let slot = self.slot(&label);
+        (self.buffer_in(label, len, Home::Borrowed(slot.0)), slot)
     }
 
     /// An image for which each run names a [`BorrowedImage`] like `desc`, as for
@@ -54,11 +44,8 @@ impl Graph {
         desc: ImageDesc,
     ) -> (Image, Slot<BorrowedImage>) {
         let label = label.into();
-        let input = self.declare_input(label.clone(), None);
-        (
-            self.image_in(label, desc, Home::Borrowed(input)),
-            Slot(input, PhantomData),
-        )
+        let slot = self.slot(&label);
+        (self.image_in(label, desc, Home::Borrowed(slot.0)), slot)
     }
 }
 
@@ -173,8 +160,7 @@ impl Gpu {
     ) -> Result<BorrowedBuffer> {
         let place = found.and_then(|(buffer, bound)| buffer_place(self.backend(), buffer, bound));
         let place = place.map_err(|error| error.about(format_args!("buffer {label:?}")))?;
-        Ok(BorrowedBuffer(Stored::new(
-            self,
+        Ok(BorrowedBuffer(self.store(
             label,
             place.address.span.bytes,
             place,
@@ -191,84 +177,8 @@ impl Gpu {
         let place = place.map_err(|error| error.about(format_args!("image {label:?}")))?;
         let desc = *place.shared_image().vulkan.desc();
         Ok(BorrowedImage(
-            Stored::new(self, label, desc.level_offset(desc.levels), place),
+            self.store(label, desc.level_offset(desc.levels), place),
             ImageDesc(desc),
         ))
     }
-}
-
-pub(super) const UNKNOWN_MEMORY: &str = "its memory is not known, so CUDA cannot map it\nhelp: bind it through vulkano, or describe it with `RawMemory`";
-const OTHER_DEVICE: &str =
-    "it belongs to another Vulkan device\nhelp: build the `Gpu` on the application's queues";
-
-fn buffer_place(backend: &Backend, buffer: Subbuffer<[u8]>, bound: Option<Bound>) -> Result<Place> {
-    let offset = buffer.offset();
-    ensure!(
-        buffer.device() == backend.device.vulkano(),
-        "{OTHER_DEVICE}"
-    );
-    ensure!(
-        offset.is_multiple_of(ALIGNMENT),
-        "it starts at byte {offset}, not at a multiple of {ALIGNMENT}"
-    );
-    let addressable = buffer
-        .buffer()
-        .usage()
-        .intersects(BufferUsage::SHADER_DEVICE_ADDRESS);
-    let vulkan = addressable
-        .then(|| buffer.device_address().ok())
-        .flatten()
-        .map_or(0, |address| address.get());
-    let mut place = Place {
-        address: Address {
-            span: Span::of(&buffer),
-            vulkan,
-            ..Address::default()
-        },
-        buffer: Some(Subbuffer::new(buffer.buffer().clone())),
-        ..Place::default()
-    };
-    let share = |place: &mut Place| {
-        let bound = bound.ok_or_else(|| Error::invalid(UNKNOWN_MEMORY))?;
-        let Some(cuda) = &backend.cuda else {
-            let start = bound.mapped().ok_or_else(|| {
-                Error::invalid("twins cannot reach it\nhelp: on the software path, give it mapped, host-coherent memory")
-            })?;
-            place.address.host = start + offset as usize;
-            return Ok(());
-        };
-        let imported = backend.import_once(cuda, &bound.memory)?;
-        place.address.cuda = imported.cuda.map_buffer().lift()? + bound.offset + offset;
-        place.owner = Some(Box::new(imported));
-        Ok(())
-    };
-    place.not_in_cuda = share(&mut place).err();
-    Ok(place)
-}
-
-fn image_place(backend: &Backend, image: crosswire_vulkan::Image, layout: i32) -> Result<Place> {
-    ensure!(
-        image.vulkano().device() == backend.device.vulkano(),
-        "{OTHER_DEVICE}"
-    );
-    const PREINITIALIZED: i32 = 8;
-    ensure!(
-        layout >= GENERAL && layout != PREINITIALIZED,
-        "it cannot be given back in layout {layout}\nhelp: move it to GENERAL, or any layout that it is used in, first"
-    );
-    let copies = image
-        .vulkano()
-        .usage()
-        .contains(ImageUsage::TRANSFER_SRC | ImageUsage::TRANSFER_DST);
-    let mut place = Place {
-        image: Some(SharedImage::new(image, Some(layout), None)),
-        ..Place::default()
-    };
-    place.not_in_cuda = match backend.is_software() && !copies {
-        true => Some(Error::invalid(
-            "twins cannot reach it\nhelp: on the software path, give it both transfer usages",
-        )),
-        false => backend.share_image(&mut place).err(),
-    };
-    Ok(place)
 }

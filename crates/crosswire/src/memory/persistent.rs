@@ -6,13 +6,12 @@ use std::sync::Arc;
 
 use crosswire_vulkan::{Placement, Span};
 
-use super::{Address, Place, Stored};
-use crate::element::{Element, bytes_of};
+use crate::backend::{Address, Place, Stored};
+use crate::decl::{Buffer, Home, Image, ImageDesc, Slot, Value, resolve};
+use crate::element::{Element, assert_layout, bytes_of};
 use crate::error::{Lift, Result, ensure};
 use crate::gpu::Gpu;
-use crate::graph::buffer::resolve;
-use crate::graph::image::ImageDesc;
-use crate::graph::inputs::{Slot, Value};
+use crate::graph::Graph;
 
 /// The most pinned memory that one `write` or `read` holds.
 const PIECE_BYTES: usize = 64 << 20;
@@ -24,7 +23,7 @@ const PIECE_BYTES: usize = 64 << 20;
 /// until it is written again.
 #[derive(Clone)]
 pub struct Persistent<T> {
-    pub(crate) stored: Arc<Stored>,
+    stored: Arc<Stored>,
     gpu: Gpu,
     element: PhantomData<fn() -> T>,
 }
@@ -32,7 +31,7 @@ pub struct Persistent<T> {
 /// An image that keeps its contents, as a [`Persistent`] does.
 #[derive(Clone)]
 pub struct PersistentImage {
-    pub(crate) stored: Arc<Stored>,
+    stored: Arc<Stored>,
     desc: ImageDesc,
 }
 
@@ -46,10 +45,7 @@ impl Gpu {
         let (label, bytes) = (label.into(), bytes_of::<T>(len));
         let place = (self.backend().allocate_zeroed(bytes, Placement::Device))
             .map_err(|error| error.about(format_args!("buffer {label:?}")))?;
-        Ok(Persistent::over(
-            self,
-            Stored::new(self, label, bytes, place),
-        ))
+        Ok(Persistent::over(self, self.store(label, bytes, place)))
     }
 
     /// Allocates a copy of `data` that both APIs can use.
@@ -74,7 +70,7 @@ impl Gpu {
             .backend()
             .allocate_image(desc.0, !desc.format().is_depth()))
         .map_err(|error| error.about(format_args!("image {label:?}")))?;
-        let stored = Stored::new(self, label, desc.0.level_offset(desc.0.levels), place);
+        let stored = self.store(label, desc.0.level_offset(desc.0.levels), place);
         Ok(PersistentImage { stored, desc })
     }
 
@@ -122,16 +118,42 @@ impl Gpu {
             owner: Some(Box::new(owner)),
             ..Place::default()
         };
-        Ok(Persistent::over(
-            self,
-            Stored::new(self, label, bytes, place),
-        ))
+        Ok(Persistent::over(self, self.store(label, bytes, place)))
+    }
+}
+
+impl Graph {
+    /// Brings in a buffer that keeps its contents. Runs use it in the order they were submitted,
+    /// whatever their pipeline.
+    pub fn import<T: Element>(&mut self, buffer: &Persistent<T>) -> Buffer<T> {
+        Buffer::whole(self.import_stored(&buffer.stored), buffer.len())
+    }
+
+    /// Brings in an image that keeps its contents, like [`Graph::import`].
+    pub fn import_image(&mut self, image: &PersistentImage) -> Image {
+        let (resource, desc) = (self.import_stored(&image.stored), image.desc());
+        Image {
+            resource,
+            desc,
+            level: None,
+        }
+    }
+
+    /// A buffer for which each run names a [`Persistent`] of at least `len` elements.
+    pub fn argument<T: Element>(
+        &mut self,
+        label: impl Into<String>,
+        len: usize,
+    ) -> (Buffer<T>, Slot<Persistent<T>>) {
+        let label = label.into();
+        let slot = self.slot(&label);
+        (self.buffer_in(label, len, Home::Argument(slot.0)), slot)
     }
 }
 
 impl<T: Element> Persistent<T> {
     fn over(gpu: &Gpu, stored: Arc<Stored>) -> Self {
-        const { assert!(size_of::<T>() > 0, "elements have a size") };
+        const { assert_layout::<T>() };
         Self {
             stored,
             gpu: gpu.clone(),

@@ -6,11 +6,13 @@ use std::sync::Arc;
 
 use crosswire_vulkan::Placement;
 
-use super::{Address, Place};
-use crate::element::{Element, bytes_of};
+use crate::decl::{Buffer, resolve};
+use crate::element::{Element, assert_layout, bytes_of};
 use crate::error::{Error, Result};
 use crate::gpu::Gpu;
-use crate::graph::buffer::resolve;
+use crate::graph::{Graph, Step};
+use crate::step::{Body, PinnedBytes};
+use crate::view::declare;
 
 /// Pinned memory that only its owner sees. [`freeze`](Self::freeze) it to upload from it.
 pub struct PinnedMut<T>(Pinned<T>);
@@ -18,17 +20,8 @@ pub struct PinnedMut<T>(Pinned<T>);
 /// Pinned memory that cannot change, so that runs may read it. Clones share it.
 #[derive(Clone)]
 pub struct Pinned<T> {
-    pub(crate) bytes: PinnedBytes,
+    bytes: PinnedBytes,
     element: PhantomData<T>,
-}
-
-#[derive(Clone)]
-pub(crate) struct PinnedBytes {
-    pub gpu: u64,
-    pub address: Address,
-    /// A bad slice or cast leaves an empty range, and this for `compile` to report.
-    pub mistake: Option<Error>,
-    place: Arc<Place>,
 }
 
 impl Gpu {
@@ -44,6 +37,23 @@ impl Gpu {
             mistake: None,
             place: Arc::new(place),
         })))
+    }
+}
+
+impl Graph {
+    /// Fills a buffer from pinned memory of the same length, at the link's full rate.
+    pub fn upload_pinned<T: Element>(
+        &mut self,
+        label: impl Into<String>,
+        to: Buffer<T>,
+        from: Pinned<T>,
+    ) -> Step<'_> {
+        self.step(
+            label,
+            declare(&to.write()),
+            Body::UploadPinned(Arc::new(from.bytes)),
+            (),
+        )
     }
 }
 
@@ -63,12 +73,7 @@ impl<T: Element> PinnedMut<T> {
 
 impl<T: Element> Pinned<T> {
     fn over(bytes: PinnedBytes) -> Self {
-        const {
-            assert!(
-                size_of::<T>() > 0 && align_of::<T>() <= 64,
-                "elements have a size, and align to 64 bytes at most"
-            )
-        };
+        const { assert_layout::<T>() };
         Self {
             bytes,
             element: PhantomData,

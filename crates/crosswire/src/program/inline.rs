@@ -4,9 +4,8 @@ use crosswire_cuda::{Module, Params, inline_obstacle};
 use crosswire_vulkan::{InlineKernel, Placement, Queue};
 
 use super::kernel::CompiledKernel;
+use crate::backend::{Backend, CudaSide};
 use crate::error::{Lift, Result, ensure};
-use crate::gpu::Backend;
-use crate::gpu::cuda::CudaSide;
 
 /// The most static shared memory that has been seen to work in an inlined kernel.
 const SHARED_LIMIT: u32 = 1024;

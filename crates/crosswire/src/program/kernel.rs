@@ -1,24 +1,19 @@
-//! Kernels: their source, what they compile to, and checking their arguments.
+//! Kernels: their source, and what they compile to.
 
 use std::sync::{Arc, OnceLock};
 
-use crosswire_cuda::{ArgKind, Function, Launch, Module, Signature};
+use crosswire_cuda::{Function, Module, Signature};
 use crosswire_vulkan::InlineKernel;
 
 use super::nvrtc;
-use super::twin::{Takes, Twin, TwinFn};
-use crate::error::{Error, Lift, Result, ensure};
-use crate::gpu::{Backend, Gpu};
-use crate::graph::args::Decl;
-use crate::graph::inputs::InputId;
-use crate::graph::size::Size;
+use super::twin::{Twin, TwinFn};
+use crate::backend::Backend;
+use crate::error::{Lift, Result, ensure};
 
-const MOST_BLOCKS: [u32; 3] = [i32::MAX as u32, 65_535, 65_535];
-const MOST_THREADS: u32 = 1024;
 /// What kernels are compiled for when there is no GPU, and they are only being checked.
 const CHECKED_FOR: (u32, u32) = (9, 0);
 
-/// A CUDA kernel's source, for [`Gpu::kernel`].
+/// A CUDA kernel's source, for [`Gpu::kernel`](crate::Gpu::kernel).
 #[derive(Clone)]
 pub struct Kernel {
     code: Code,
@@ -80,7 +75,7 @@ impl Kernel {
         self
     }
 
-    /// The same computation on the host, which [`Gpu::software`] runs instead.
+    /// The same computation on the host, which [`Gpu::software`](crate::Gpu::software) runs instead.
     ///
     /// ```
     /// # use crosswire::Kernel;
@@ -106,43 +101,24 @@ impl Kernel {
     }
 }
 
-impl Gpu {
-    /// Compiles and loads a kernel.
-    pub fn kernel(&self, kernel: Kernel) -> Result<CompiledKernel> {
-        Ok(self.kernels([kernel])?.remove(0))
-    }
-
-    /// Compiles and loads kernels, and gives them in the same order. Those with the same source and
-    /// options take one compiler pass.
-    pub fn kernels(
-        &self,
-        kernels: impl IntoIterator<Item = Kernel>,
-    ) -> Result<Vec<CompiledKernel>> {
-        let kernels: Vec<_> = kernels.into_iter().collect();
-        let mut loaded: Vec<_> = kernels.iter().map(|_| None).collect();
-        while let Some(first) = loaded
-            .iter()
-            .position(Option::is_none)
-            .map(|index| &kernels[index])
-        {
-            let alike = |&index: &usize| {
-                (&kernels[index].code, &kernels[index].options) == (&first.code, &first.options)
+impl CompiledKernel {
+    /// Compiles and loads kernels, in one compiler pass for each source and its options.
+    pub(crate) fn all(backend: &Backend, kernels: &[Kernel]) -> Result<Vec<Self>> {
+        let mut loaded = vec![None; kernels.len()];
+        while let Some(first) = loaded.iter().position(Option::is_none) {
+            let first = &kernels[first];
+            let alike = |(_, kernel): &(usize, &Kernel)| {
+                (&kernel.code, &kernel.options) == (&first.code, &first.options)
             };
-            let group: Vec<_> = (0..kernels.len()).filter(alike).collect();
-            let entries: Vec<_> = group
-                .iter()
-                .map(|&index| kernels[index].entry.as_str())
-                .collect();
-            for (index, (signature, function)) in
-                group
-                    .into_iter()
-                    .zip(load(self.backend(), first, &entries)?)
-            {
-                loaded[index] = Some(CompiledKernel(Arc::new(Loaded {
-                    gpu: self.backend().id,
-                    name: kernels[index].entry.clone(),
+            let group: Vec<_> = kernels.iter().enumerate().filter(alike).collect();
+            let entries: Vec<_> = group.iter().map(|(_, kernel)| &*kernel.entry).collect();
+            let functions = load(backend, first, &entries)?;
+            for ((index, kernel), (signature, function)) in group.into_iter().zip(functions) {
+                loaded[index] = Some(Self(Arc::new(Loaded {
+                    gpu: backend.id,
+                    name: kernel.entry.clone(),
                     function,
-                    twin: kernels[index].twin.clone(),
+                    twin: kernel.twin.clone(),
                     signature,
                     inlined: OnceLock::new(),
                 })));
@@ -208,91 +184,4 @@ fn load(
         loaded.push((Some(signature), function));
     }
     Ok(loaded)
-}
-
-impl Size {
-    /// The launch of this size, or `None` if it is empty.
-    pub(crate) fn launch(&self, value: impl Fn(InputId) -> u32) -> Result<Option<Launch>> {
-        let grid = self.grid(value, MOST_BLOCKS)?;
-        Ok((!grid.contains(&0))
-            .then(|| Launch::new(grid, self.block).with_shared_bytes(self.shared_bytes)))
-    }
-}
-
-impl CompiledKernel {
-    /// Checks a launch's size, and raises the kernel's limit on shared memory to suit it.
-    pub(crate) fn check_size(&self, size: &Size, value: impl Fn(InputId) -> u32) -> Result<()> {
-        let (function, block) = (self.0.function.as_ref(), size.block);
-        let most = function.map_or(MOST_THREADS, Function::max_block_size);
-        let threads = block
-            .iter()
-            .fold(1, |threads: u32, &side| threads.saturating_mul(side));
-        ensure!(
-            (1..=most).contains(&threads) && block[2] <= 64,
-            "kernel `{}` cannot run blocks of {block:?} threads: it takes 1 to {most} in all, and 64 along z at most",
-            self.0.name
-        );
-        size.launch(value)?;
-        function.map_or(Ok(()), |function| {
-            function.allow_dynamic_shared(size.shared_bytes).lift()
-        })
-    }
-
-    pub(crate) fn check_arguments<'a>(
-        &self,
-        kinds: &[ArgKind],
-        label: impl Fn(usize) -> Option<&'a str>,
-    ) -> Result<()> {
-        let checked = self
-            .0
-            .signature
-            .as_ref()
-            .map_or(Ok(()), |signature| signature.check(kinds));
-        checked.map_err(|mismatch| {
-            Error::invalid(match mismatch.index().and_then(label) {
-                Some(label) => mismatch.labelled(label).to_string(),
-                None => mismatch.to_string(),
-            })
-        })
-    }
-
-    pub(crate) fn check_twin(
-        &self,
-        args: &[Decl],
-        needed: bool,
-        describe: impl Fn(&Decl) -> String,
-    ) -> Result<()> {
-        let name = &self.0.name;
-        let Some(twin) = &self.0.twin else {
-            ensure!(
-                !needed,
-                "kernel `{name}` has no host twin, so it cannot run without CUDA\n\
-                 help: give it one with `Kernel::twin`, or use `Gpu::open`"
-            );
-            return Ok(());
-        };
-        let params: Vec<_> = twin
-            .params
-            .iter()
-            .filter(|takes| !matches!(takes, Takes::Nothing))
-            .collect();
-        let (takes, given) = (params.len(), args.len());
-        ensure!(
-            takes == given,
-            "the twin of kernel `{name}` takes {takes} arguments, but {given} were given"
-        );
-        for (position, (takes, arg)) in (1..).zip(params.into_iter().zip(args)) {
-            let access = match arg {
-                Decl::Buffer { element, .. } if arg.writes() => format!(" of {element}"),
-                Decl::Buffer { element, .. } => format!(" of {element}, read-only,"),
-                _ => String::new(),
-            };
-            ensure!(
-                takes.accepts(arg),
-                "argument {position} of the twin of kernel `{name}` is `{takes}`, but {}{access} was given",
-                describe(arg)
-            );
-        }
-        Ok(())
-    }
 }

@@ -1,13 +1,14 @@
 //! Shaders and kernels.
 
-mod fixed;
+mod check;
 mod inline;
 mod kernel;
+mod launch;
 mod nvrtc;
 mod shader;
 mod twin;
 
-pub(crate) use fixed::FixedParts;
 pub use kernel::{CompiledKernel, Kernel};
+pub use launch::CudaArgs;
 pub use shader::{CompiledShader, Program, Shader};
 pub use twin::{Threads, TwinFn, TwinParam};

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use crosswire_vulkan::{Compute, Module, Source, Stage};
 
-use super::FixedParts;
+use crate::backend::Backend;
 use crate::error::{Lift, Result};
-use crate::gpu::Gpu;
 
-/// A shader's source, for [`Gpu::shader`] and [`Gpu::program`].
+/// A shader's source, for [`Gpu::shader`](crate::Gpu::shader) and
+/// [`Gpu::program`](crate::Gpu::program).
 #[derive(Clone, Debug)]
 pub struct Shader {
     source: Source,
@@ -20,7 +20,6 @@ pub struct Shader {
 pub struct CompiledShader {
     pub(crate) gpu: u64,
     pub(crate) compute: Arc<Compute>,
-    pub(crate) fixed: Arc<FixedParts>,
 }
 
 /// A vertex and a fragment shader, ready for a [`Draw`](crate::Draw).
@@ -28,7 +27,6 @@ pub struct CompiledShader {
 pub struct Program {
     pub(crate) gpu: u64,
     pub(crate) stages: Arc<[Module; 2]>,
-    pub(crate) fixed: Arc<FixedParts>,
 }
 
 impl Shader {
@@ -72,55 +70,37 @@ impl Shader {
         }
     }
 
-    fn load(&self, gpu: &Gpu, stage: Stage, fixed: &mut FixedParts) -> Result<Module> {
+    fn load(&self, backend: &Backend, stage: Stage) -> Result<Module> {
         // SAFETY: the constructors of all but WGSL are unsafe, and ask for a valid module.
-        let module = unsafe {
-            Module::new(
-                &gpu.backend().device,
-                &self.source,
-                stage,
-                self.entry.as_deref(),
-            )
-        }
-        .lift()?;
-        if let Source::Wgsl(text) = &self.source {
-            fixed.add(text, stage, self.entry.as_deref())?;
-        }
-        Ok(module)
+        unsafe { Module::new(&backend.device, &self.source, stage, self.entry.as_deref()) }.lift()
     }
 }
 
 impl CompiledShader {
+    pub(crate) fn new(backend: &Backend, shader: &Shader) -> Result<Self> {
+        let module = shader.load(backend, Stage::Compute)?;
+        let compute = Arc::new(Compute::new(&backend.device, module).lift()?);
+        Ok(Self {
+            gpu: backend.id,
+            compute,
+        })
+    }
+
     /// The threads in a workgroup.
     pub fn workgroup_size(&self) -> [u32; 3] {
         self.compute.interface().workgroup
     }
 }
 
-impl Gpu {
-    /// Compiles a compute shader.
-    pub fn shader(&self, shader: Shader) -> Result<CompiledShader> {
-        let mut fixed = FixedParts::default();
-        let module = shader.load(self, Stage::Compute, &mut fixed)?;
-        let compute = Arc::new(Compute::new(&self.backend().device, module).lift()?);
-        Ok(CompiledShader {
-            gpu: self.backend().id,
-            compute,
-            fixed: Arc::new(fixed),
-        })
-    }
-
-    /// Compiles a vertex and a fragment shader, which may have the same source.
-    pub fn program(&self, vertex: Shader, fragment: Shader) -> Result<Program> {
-        let mut fixed = FixedParts::default();
+impl Program {
+    pub(crate) fn new(backend: &Backend, vertex: &Shader, fragment: &Shader) -> Result<Self> {
         let stages = Arc::new([
-            vertex.load(self, Stage::Vertex, &mut fixed)?,
-            fragment.load(self, Stage::Fragment, &mut fixed)?,
+            vertex.load(backend, Stage::Vertex)?,
+            fragment.load(backend, Stage::Fragment)?,
         ]);
-        Ok(Program {
-            gpu: self.backend().id,
+        Ok(Self {
+            gpu: backend.id,
             stages,
-            fixed: Arc::new(fixed),
         })
     }
 }

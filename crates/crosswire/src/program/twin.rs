@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use half::{bf16, f16};
 
+use crate::decl::{ByValue, Decl};
 use crate::element::{Element, ElementType};
 use crate::error::StepResult;
-use crate::graph::args::{ByValue, Decl, for_numbers, for_tuples};
+use crate::macros::{for_numbers, for_tuples};
 use crate::view::{Cursor, HostImage, HostImageMut};
 
 /// A twin's parameter that takes no argument, and gives the launch's size in threads.

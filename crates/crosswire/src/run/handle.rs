@@ -10,12 +10,11 @@ use crosswire_scheduler::{RunId, StepId};
 use parking_lot::Mutex;
 
 use crate::compile::Outline;
+use crate::decl::{Gate, Kept, Output};
 use crate::element::Element;
 use crate::error::{Error, ErrorKind, Lift, Result, ensure};
 use crate::exec::{Engine, Frame, Until};
 use crate::gpu::Gpu;
-use crate::graph::steps::Gate;
-use crate::graph::{Kept, Output};
 
 /// A submitted run. It goes on whether or not this is held; holding it keeps its results.
 ///
@@ -170,7 +169,7 @@ impl Run {
             .wait(self.id, &self.outline, until, timeout)
     }
 
-    fn lowered(&self, step: crate::StepId, what: &str) -> Result<StepId> {
+    fn lowered(&self, step: crate::decl::StepId, what: &str) -> Result<StepId> {
         ensure!(
             step.graph == self.outline.graph,
             "the {what} belongs to another graph"

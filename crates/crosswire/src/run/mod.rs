@@ -1,14 +1,12 @@
 //! Running a compiled graph: pipelines, their plans, and their runs.
 
 mod handle;
-mod options;
 mod pipeline;
 mod plan;
 mod stream;
 mod values;
 
 pub use handle::{Opener, Run};
-pub use options::Options;
 pub use pipeline::Pipeline;
 pub use plan::Plan;
 pub use stream::Stream;

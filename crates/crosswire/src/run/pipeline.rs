@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use crosswire_scheduler::PipelineId;
 
-use super::{Options, Plan, Run, Stream, values};
-use crate::compile::Compiled;
+use super::{Plan, Run, Stream, values};
+use crate::compile::{Compiled, Options};
+use crate::decl::Inputs;
 use crate::error::{Result, ensure};
 use crate::exec::{Frame, Shared};
 use crate::gpu::Gpu;
-use crate::graph::inputs::Inputs;
 
 /// A compiled graph, which runs many times, from any thread.
 ///
@@ -28,7 +28,7 @@ pub struct Pipeline {
 }
 
 impl Pipeline {
-    pub(crate) fn new(gpu: Gpu, compiled: Compiled, options: Options) -> Result<Self> {
+    pub(crate) fn new(gpu: Gpu, compiled: Compiled, options: &Options) -> Result<Self> {
         ensure!(
             options.max_runs > 0,
             "`max_runs` is 0, so nothing could be submitted"
@@ -62,7 +62,7 @@ impl Pipeline {
         let mut given = Vec::new();
         inputs.collect_into(&mut given);
         let (held, after) = values::sort(compiled, given)?;
-        values::check_memory(&self.gpu, compiled, &held)?;
+        values::check_memory(backend, compiled, &held)?;
 
         let reserve = || engine.reserve(self.id, self.max_runs);
         let free = reserve().or_else(|_| {

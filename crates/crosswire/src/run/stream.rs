@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 
 use super::{Pipeline, Run};
+use crate::decl::{Inputs, Value};
 use crate::error::{Error, ErrorKind, Result};
-use crate::graph::inputs::{Inputs, Value};
 
 /// The finished runs of [`Pipeline::stream`], in order.
 #[must_use = "nothing is submitted until the stream is iterated"]

@@ -3,12 +3,11 @@
 use crosswire_cuda::Event;
 use crosswire_scheduler::Lane;
 
+use crate::backend::Backend;
 use crate::compile::Compiled;
+use crate::decl::{Given, Held, Home, ImageDesc, Value};
 use crate::error::{Error, Lift, Result, ensure};
 use crate::exec::After;
-use crate::gpu::{Backend, Gpu};
-use crate::graph::Home;
-use crate::graph::inputs::{Given, Held, Value};
 
 /// Sorts values into the inputs, by index, and what the run must follow.
 pub(super) fn sort(compiled: &Compiled, values: Vec<Value>) -> Result<(Vec<Held>, Vec<Given>)> {
@@ -49,7 +48,7 @@ pub(super) fn sort(compiled: &Compiled, values: Vec<Value>) -> Result<(Vec<Held>
 }
 
 /// Checks the memory that a run names for its arguments and what it borrows.
-pub(super) fn check_memory(gpu: &Gpu, compiled: &Compiled, values: &[Held]) -> Result<()> {
+pub(super) fn check_memory(backend: &Backend, compiled: &Compiled, values: &[Held]) -> Result<()> {
     if !values.iter().any(|value| matches!(value, Held::Memory(_))) {
         return Ok(());
     }
@@ -61,13 +60,13 @@ pub(super) fn check_memory(gpu: &Gpu, compiled: &Compiled, values: &[Held]) -> R
             _ => continue,
         };
         let (slot, given) = (&decl.label, &stored.label);
-        stored.check_owner(gpu)?;
+        stored.check_owner(backend)?;
         if let Some(other) = names.insert(stored.key, slot) {
             return Err(Error::invalid(format!(
                 "{given:?} was given as both {other:?} and {slot:?} in one run"
             )));
         }
-        if let (Some(wanted), Some(found)) = (decl.image, stored.desc()) {
+        if let (Some(wanted), Some(found)) = (decl.image, stored.desc().map(ImageDesc)) {
             ensure!(
                 wanted == found,
                 "{slot:?} is {wanted}, but {given:?} is {found}"

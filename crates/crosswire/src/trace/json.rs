@@ -25,7 +25,7 @@ fn describe(track: Track) -> (usize, &'static str) {
     }
 }
 
-pub(super) fn write(recording: &Recording) -> String {
+pub(crate) fn write(recording: &Recording) -> String {
     // The executor takes the log's lock under its own, so no driver is called while it is held.
     let log = std::mem::take(&mut *recording.log.lock());
     let micros = |moment| {

@@ -10,8 +10,8 @@ use crosswire_scheduler::{Issued, Lane, RunId};
 use crosswire_vulkan::{Clock, Recorder, Timestamps};
 use parking_lot::Mutex;
 
+use crate::backend::Backend;
 use crate::error::{Lift, Result};
-use crate::gpu::Backend;
 
 const MOST_SPANS: usize = 1_000_000;
 const SLOTS_IN_A_POOL: u32 = 4096;
@@ -135,7 +135,7 @@ fn calibrate(stream: &Stream) -> crosswire_cuda::Result<(Event, Instant)> {
 }
 
 impl Recording {
-    pub(super) fn start(backend: &Backend) -> Result<Self> {
+    pub fn start(backend: &Backend) -> Result<Self> {
         let cuda = backend
             .cuda
             .as_ref()

@@ -7,20 +7,17 @@ use std::ops::Deref;
 use crosswire_cuda::Stream;
 use crosswire_vulkan::Sampler;
 
-use super::launch::{CudaArgs, Packed};
 use super::{Context, Cursor, Joins};
+use crate::backend::Place;
+use crate::decl::Image;
 use crate::element::Element;
-use crate::error::{Error, Lift, Result, ensure};
-use crate::graph::image::Image;
-use crate::graph::size::Size;
-use crate::memory::Place;
-use crate::program::CompiledKernel;
+use crate::error::{Lift, Result, ensure};
 
 /// The stream that a [`cuda`](crate::Graph::cuda) step enqueues its work on.
 pub struct Cuda<'a> {
     context: Context<'a>,
-    stream: &'a Stream,
-    gpu: u64,
+    pub(crate) stream: &'a Stream,
+    pub(crate) gpu: u64,
 }
 
 /// Elements in GPU memory that a CUDA step may read.
@@ -40,7 +37,7 @@ pub struct CudaViewMut<'a, T>(CudaView<'a, T>);
 pub struct CudaImage<'a> {
     place: &'a Place,
     image: Image,
-    pub(super) sampler: Option<Sampler>,
+    pub(crate) sampler: Option<Sampler>,
 }
 
 impl<'a> Cuda<'a> {
@@ -85,40 +82,6 @@ impl<'a> Cuda<'a> {
                 .copy(to.ptr, from.ptr, from.len * size_of::<T>())
         }
         .lift()
-    }
-
-    /// Enqueues a kernel, after checking its arguments.
-    ///
-    /// # Safety
-    ///
-    /// As for [`Graph::launch`](crate::Graph::launch), and the closure holds the kernel.
-    pub unsafe fn launch(
-        &self,
-        kernel: &CompiledKernel,
-        size: impl Into<Size>,
-        args: impl CudaArgs,
-    ) -> Result<()> {
-        let size = size.into();
-        let function = kernel
-            .0
-            .function
-            .as_ref()
-            .filter(|_| kernel.0.gpu == self.gpu);
-        let function =
-            function.ok_or_else(|| Error::invalid("the kernel was made on another `Gpu`"))?;
-        ensure!(
-            size.counts.iter().all(|count| count.input().is_none()),
-            "a size in a closure must be a number\nhelp: take the `Param` as an argument of the step"
-        );
-        kernel.check_size(&size, |_| 0)?;
-        let mut packed = Packed::default();
-        args.pack(&mut packed)?;
-        kernel.check_arguments(&packed.kinds, |_| None)?;
-        let Some(launch) = size.launch(|_| 0)? else {
-            return Ok(());
-        };
-        // SAFETY: the arguments match the signature, and the caller vouches for the kernel.
-        unsafe { self.stream.launch(function, &launch, &packed.params) }.lift()
     }
 }
 
@@ -191,7 +154,7 @@ impl<'a> CudaImage<'a> {
     pub fn handle(&self) -> Result<u64> {
         self.place
             .shared_image()
-            .cuda_handle(&self.image, self.sampler)
+            .cuda_handle(self.image.levels().start, self.sampler)
     }
 
     /// The `CUarray` of its first level, for copies.

@@ -76,23 +76,23 @@ impl<'a> Joins<'a> {
 }
 
 macro_rules! readable {
-        ($($view:ident),*) => {$(
-            impl<T: Element> DeviceSlice<T> for $view<'_, T> {
-                fn len(&self) -> usize {
-                    CudaView::len(self)
-                }
-                fn stream(&self) -> &Arc<CudaStream> {
-                    self.joins.stream.cudarc()
-                }
+    ($($view:ident),*) => {$(
+        impl<T: Element> DeviceSlice<T> for $view<'_, T> {
+            fn len(&self) -> usize {
+                CudaView::len(self)
             }
+            fn stream(&self) -> &Arc<CudaStream> {
+                self.joins.stream.cudarc()
+            }
+        }
 
-            impl<T: Element> DevicePtr<T> for $view<'_, T> {
-                fn device_ptr<'g>(&'g self, stream: &'g CudaStream) -> (CUdeviceptr, SyncOnDrop<'g>) {
-                    (self.ptr(), self.joins.join(stream))
-                }
+        impl<T: Element> DevicePtr<T> for $view<'_, T> {
+            fn device_ptr<'g>(&'g self, stream: &'g CudaStream) -> (CUdeviceptr, SyncOnDrop<'g>) {
+                (self.ptr(), self.joins.join(stream))
             }
-        )*};
-    }
+        }
+    )*};
+}
 readable!(CudaView, CudaViewMut);
 
 impl<T: Element> DevicePtrMut<T> for CudaViewMut<'_, T> {

@@ -1,9 +1,9 @@
 //! Images as twins see them.
 
 use super::Cursor;
+use crate::backend::Address;
+use crate::decl::Image;
 use crate::element::Element;
-use crate::graph::image::Image;
-use crate::memory::Address;
 
 /// An image's texels for a twin to read, packed tightly: by level, then layer or slice, then row.
 pub struct HostImage<'a> {

@@ -7,10 +7,10 @@ use crosswire_vulkan::Recorder;
 use vulkano::{Handle, VulkanObject};
 
 use super::{Context, Cursor};
+use crate::backend::{Address, Place};
+use crate::decl::Image;
 use crate::element::Element;
 use crate::error::{Lift, Result};
-use crate::graph::image::Image;
-use crate::memory::{Address, Place};
 
 /// The command buffer that a [`vulkan`](crate::Graph::vulkan) step records into.
 ///
@@ -110,7 +110,8 @@ impl<'a, T: Element> VulkanView<'a, T> {
     pub unsafe fn subbuffer(&self) -> Result<vulkano::buffer::Subbuffer<[T]>> {
         let crosswire_vulkan::Span { offset, bytes, .. } = self.address.span;
         let whole = self.place.buffer.clone().filter(|_| bytes > 0);
-        let whole = whole.ok_or_else(|| crate::Error::invalid("a subbuffer cannot be empty"))?;
+        let whole =
+            whole.ok_or_else(|| crate::error::Error::invalid("a subbuffer cannot be empty"))?;
         Ok(whole.slice(offset..offset + bytes).reinterpret())
     }
 }

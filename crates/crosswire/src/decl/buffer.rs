@@ -5,7 +5,7 @@ use std::ops::{Bound, Range, RangeBounds};
 
 use crosswire_scheduler::Mode;
 
-use crate::element::{Element, ElementType, bytes_of};
+use crate::element::{Element, ElementType, assert_layout, bytes_of};
 
 /// A resource of one graph.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -98,12 +98,7 @@ impl<T: Element> Buffer<T> {
     }
 
     fn over(extent: Extent) -> Self {
-        const {
-            assert!(
-                size_of::<T>() > 0 && align_of::<T>() <= 64,
-                "elements have a size, and align to 64 bytes at most"
-            )
-        };
+        const { assert_layout::<T>() };
         let element = PhantomData;
         Self { extent, element }
     }

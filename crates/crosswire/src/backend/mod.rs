@@ -1,4 +1,13 @@
-//! The driver objects behind a `Gpu`: a Vulkan device, its timelines, and CUDA if there is any.
+//! The driver objects behind a `Gpu`: a Vulkan device, its timelines and memory, and CUDA if there is any.
+
+mod cuda;
+mod heap;
+mod image;
+mod imports;
+mod lent;
+mod line;
+mod place;
+mod stored;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -8,32 +17,17 @@ use crosswire_scheduler::{Issued, Lane};
 use crosswire_vulkan::{Device, Queue, Submission, Timeline};
 use parking_lot::Mutex;
 
-use super::cuda::CudaSide;
 use crate::element::unique;
 use crate::error::{Error, ErrorKind, Lift, Result};
-use crate::memory::{ALIGNMENT, Heap, Imports};
-
-/// A timeline. Each has one signaller, so its values rise in the order that they are issued.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Line {
-    Lane(Lane),
-    /// Follows the application's Vulkan semaphores.
-    FromVulkan,
-    /// Follows the application's CUDA streams.
-    FromCuda,
-}
-
-impl Line {
-    const COUNT: usize = 6;
-
-    pub fn index(self) -> usize {
-        match self {
-            Self::Lane(lane) => lane.index(),
-            Self::FromVulkan => 4,
-            Self::FromCuda => 5,
-        }
-    }
-}
+pub(crate) use cuda::CudaSide;
+use heap::Heap;
+pub use heap::MemoryUse;
+pub(crate) use image::SharedImage;
+use imports::Imports;
+pub(crate) use lent::{GENERAL, buffer_place, image_place};
+pub(crate) use line::Line;
+pub(crate) use place::{Address, Place};
+pub(crate) use stored::{Ledger, Stored};
 
 /// A signal that has been handed to a driver. Waits take nothing else.
 #[derive(Clone, Copy, Debug)]
@@ -56,9 +50,8 @@ pub(crate) struct Backend {
     pub id: u64,
     pub timeout: Duration,
     pub validates: bool,
-    pub largest_buffer: u64,
-    pub heaps: [Heap; 2],
-    pub imports: Imports,
+    heaps: [Heap; 2],
+    imports: Imports,
     pub cuda: Option<CudaSide>,
     timelines: Vec<Timeline>,
     /// The last values issued on `FromVulkan` and `FromCuda`.
@@ -82,7 +75,6 @@ impl Backend {
             id: unique(),
             timeout,
             validates,
-            largest_buffer: device.largest_allocation() / ALIGNMENT * ALIGNMENT,
             heaps: Default::default(),
             imports: Imports::default(),
             cuda: context

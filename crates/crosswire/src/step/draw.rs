@@ -2,12 +2,10 @@
 
 use crosswire_vulkan::{Channel, Raster, RasterState, Topology, VertexStream};
 
-use super::args::{Args, Decl, declare};
-use super::buffer::Buffer;
-use super::image::Image;
-use super::size::Count;
+use crate::decl::{Buffer, Count, Decl, Image};
 use crate::element::Element;
 use crate::program::Program;
+use crate::view::{Args, declare};
 
 /// One draw in a render pass of its own, for [`Graph::draw`](crate::Graph::draw).
 ///

@@ -12,7 +12,7 @@ use crosswire_vulkan::{
 use vulkano::image::ImageUsage;
 use vulkano::memory::DeviceMemory;
 
-use super::backend::Line;
+use super::Line;
 use crate::error::{Lift, Result};
 
 pub(crate) struct CudaSide {

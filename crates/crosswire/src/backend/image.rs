@@ -4,11 +4,14 @@ use std::sync::Arc;
 
 use crosswire_vulkan::{Handover, Image, ImageDesc, Placement, Queue, Sampler};
 
+use super::Backend;
 use super::Place;
 use super::heap::Charge;
 use super::imports::Imported;
 use crate::error::{Error, Lift, Result, ensure};
-use crate::gpu::Backend;
+
+pub(super) const UNKNOWN_MEMORY: &str = "its memory is not known, so CUDA cannot map it\n\
+    help: bind it through vulkano, or describe it with `RawMemory`";
 
 /// An image, with CUDA's mapping of it if it has one.
 pub(crate) struct SharedImage {
@@ -37,11 +40,11 @@ impl SharedImage {
             .ok_or_else(|| Error::invalid("CUDA has not mapped the image"))
     }
 
-    /// What a kernel takes: a texture object if there is a sampler, or else a surface.
-    pub fn cuda_handle(&self, image: &crate::Image, sampler: Option<Sampler>) -> Result<u64> {
+    /// What a kernel takes: a texture object if there is a sampler, or else a level's surface.
+    pub fn cuda_handle(&self, level: u32, sampler: Option<Sampler>) -> Result<u64> {
         match sampler {
-            Some(sampler) => crate::gpu::cuda::texture(self.mapped()?, sampler),
-            None => self.mapped()?.surface(image.levels().start).lift(),
+            Some(sampler) => super::cuda::texture(self.mapped()?, sampler),
+            None => self.mapped()?.surface(level).lift(),
         }
     }
 }
@@ -104,7 +107,7 @@ impl Backend {
         let memory = image
             .vulkan
             .memory()
-            .ok_or_else(|| Error::invalid(super::borrowed::UNKNOWN_MEMORY))?;
+            .ok_or_else(|| Error::invalid(UNKNOWN_MEMORY))?;
         let imported = self.import_once(cuda, &memory.memory)?;
         image.cuda = Some(cuda.map_image(&imported.cuda, memory.offset, &image.vulkan)?);
         image._import = Some(imported);

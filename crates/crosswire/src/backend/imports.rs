@@ -8,9 +8,9 @@ use parking_lot::Mutex;
 use vulkano::VulkanObject;
 use vulkano::memory::DeviceMemory;
 
+use super::Backend;
+use super::cuda::CudaSide;
 use crate::error::Result;
-use crate::gpu::Backend;
-use crate::gpu::cuda::CudaSide;
 
 /// The live imports, by `VkDeviceMemory`.
 #[derive(Default)]

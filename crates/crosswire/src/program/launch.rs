@@ -1,14 +1,52 @@
-//! The arguments of a kernel that a closure launches itself.
+//! Kernels that a closure launches itself, and their arguments.
 
 use crosswire_cuda::{ArgKind, Params};
 use half::{bf16, f16};
 
-use super::cuda::{CudaImage, CudaView, CudaViewMut};
+use super::CompiledKernel;
+use crate::decl::{ByValue, Size};
 use crate::element::{Element, ElementType};
-use crate::error::Result;
-use crate::graph::args::{ByValue, for_numbers, for_tuples};
+use crate::error::{Error, Lift, Result, ensure};
+use crate::macros::{for_numbers, for_tuples};
+use crate::view::{Cuda, CudaImage, CudaView, CudaViewMut};
 
-/// What [`Cuda::launch`](crate::Cuda::launch) takes: views or references to them, numbers,
+impl Cuda<'_> {
+    /// Enqueues a kernel, after checking its arguments.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Graph::launch`](crate::Graph::launch), and the closure holds the kernel.
+    pub unsafe fn launch(
+        &self,
+        kernel: &CompiledKernel,
+        size: impl Into<Size>,
+        args: impl CudaArgs,
+    ) -> Result<()> {
+        let size = size.into();
+        let function = kernel
+            .0
+            .function
+            .as_ref()
+            .filter(|_| kernel.0.gpu == self.gpu);
+        let function =
+            function.ok_or_else(|| Error::invalid("the kernel was made on another `Gpu`"))?;
+        ensure!(
+            size.counts.iter().all(|count| count.input().is_none()),
+            "a size in a closure must be a number\nhelp: take the `Param` as an argument of the step"
+        );
+        kernel.check_size(&size, |_| 0)?;
+        let mut packed = Packed::default();
+        args.pack(&mut packed)?;
+        kernel.check_arguments(&packed.kinds, |_| None)?;
+        let Some(launch) = size.launch(|_| 0)? else {
+            return Ok(());
+        };
+        // SAFETY: the arguments match the signature, and the caller vouches for the kernel.
+        unsafe { self.stream.launch(function, &launch, &packed.params) }.lift()
+    }
+}
+
+/// What [`Cuda::launch`] takes: views or references to them, numbers,
 /// [`ByValue`], and tuples of these.
 pub trait CudaArgs {
     #[doc(hidden)]
@@ -17,8 +55,8 @@ pub trait CudaArgs {
 
 #[derive(Debug, Default)]
 pub struct Packed {
-    pub(super) kinds: Vec<ArgKind>,
-    pub(super) params: Params,
+    kinds: Vec<ArgKind>,
+    params: Params,
 }
 
 macro_rules! arg {

@@ -4,16 +4,14 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
-use crosswire_vulkan::{Handover, Memory, Placement, Queue, Span};
+use crosswire_vulkan::{ALIGNMENT, Handover, Memory, Placement, Queue, Span};
 use parking_lot::Mutex;
 use range_alloc::RangeAllocator;
 
+use super::Backend;
 use super::{Address, Place};
-use crate::error::{Error, ErrorKind, Lift, Result};
-use crate::gpu::Backend;
+use crate::error::{Lift, Result};
 
-/// Where buffers start: what any device asks of a binding, and what `cuMemAlloc` gives.
-pub(crate) const ALIGNMENT: u64 = 256;
 /// The size of an allocation that small buffers share.
 const CHUNK: u64 = 16 << 20;
 /// A larger buffer gets an allocation of its own, so that freeing it returns the memory.
@@ -96,20 +94,9 @@ fn carve(chunk: &Arc<Chunk>, bytes: u64) -> Option<Block> {
 }
 
 impl Backend {
-    /// Refuses a buffer that no allocation could hold.
-    pub fn check_size(&self, bytes: u64) -> Result<()> {
-        let most = self.largest_buffer;
-        if bytes > most {
-            let message =
-                format!("{bytes} bytes is more than this device's largest allocation, {most}");
-            return Err(Error::new(ErrorKind::OutOfMemory, message));
-        }
-        Ok(())
-    }
-
     /// Allocates a buffer, padded to [`ALIGNMENT`]. Its contents are whatever was there.
     pub fn allocate(&self, bytes: u64, placement: Placement) -> Result<Place> {
-        self.check_size(bytes)?;
+        self.device.check_allocation(bytes).lift()?;
         let padded = bytes.max(1).next_multiple_of(ALIGNMENT);
         let heap = self.heap(placement);
         let shared = padded <= LARGEST_SHARED;

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::buffer::copy_handles;
+use crate::backend::Stored;
 use crate::element::{Element, ElementType};
-use crate::memory::Stored;
 
 pub(crate) type Bytes = SmallVec<[u8; 16]>;
 
@@ -160,4 +160,4 @@ macro_rules! tuple {
         }
     };
 }
-super::args::for_tuples!(tuple);
+crate::macros::for_tuples!(tuple);

@@ -1,44 +1,19 @@
 //! A step's arguments: how they are declared, and the views that its closure gets of them.
 
-use crosswire_cuda::ArgKind;
 use crosswire_scheduler::Mode;
 use crosswire_vulkan::Sampler;
 use half::{bf16, f16};
 
-use super::buffer::{Extent, Read, Write};
-use super::image::{Image, ImageRead, ImageWrite};
-use super::inputs::{Bytes, InputId, Param};
-use crate::element::{Element, ElementType};
-use crate::view::{
+use super::{
     CudaImage, CudaView, CudaViewMut, Cursor, HostImage, HostImageMut, VulkanImage, VulkanView,
 };
-
-/// Plain data that a step takes by value, such as a struct or an array.
-#[derive(Clone, Copy, Debug)]
-pub struct ByValue<T>(pub T);
+use crate::decl::{ByValue, Bytes, Decl, ImageRead, ImageWrite, Param, Read, Write};
+use crate::element::{Element, ElementType};
+use crate::macros::{for_numbers, for_tuples};
 
 /// An argument whose type is known only at run time, for shaders and kernels. Closures see `()`.
 #[derive(Clone, Debug)]
 pub struct Arg(pub(crate) Vec<Declared>);
-
-/// One argument, as it was declared.
-#[derive(Clone, Debug)]
-pub(crate) enum Decl {
-    Buffer {
-        extent: Extent,
-        element: ElementType,
-        mode: Mode,
-    },
-    Image {
-        image: Image,
-        mode: Mode,
-        sampler: Option<Sampler>,
-    },
-    Sampler(Sampler),
-    Value(Bytes, ElementType),
-    Param(InputId, ElementType),
-    Null,
-}
 
 /// Keeps [`Args`] from being implemented elsewhere, as no other crate can name it.
 #[derive(Clone, Debug)]
@@ -118,63 +93,6 @@ macro_rules! single {
     };
 }
 
-impl Decl {
-    fn buffer<T: Element>(extent: Extent, mode: Mode) -> Self {
-        let element = ElementType::of::<T>();
-        Self::Buffer {
-            extent,
-            element,
-            mode,
-        }
-    }
-
-    fn value<T: Element>(value: &T) -> Self {
-        Self::Value(
-            Bytes::from_slice(bytemuck::bytes_of(value)),
-            ElementType::of::<T>(),
-        )
-    }
-
-    /// How the argument touches its resource, if it names one.
-    pub fn mode(&self) -> Option<Mode> {
-        match *self {
-            Self::Buffer { mode, .. } | Self::Image { mode, .. } => Some(mode),
-            _ => None,
-        }
-    }
-
-    pub fn writes(&self) -> bool {
-        matches!(self.mode(), Some(Mode::Write | Mode::Update))
-    }
-
-    /// What a kernel would be given, if it can take this.
-    pub fn for_kernel(&self) -> Option<ArgKind> {
-        let buffer = |element: ElementType, writable| ArgKind::Buffer {
-            element: element.for_cuda(),
-            writable,
-        };
-        Some(match *self {
-            Self::Buffer { element, .. } => buffer(element, self.writes()),
-            Self::Null => buffer(ElementType::BYTE, true),
-            Self::Image { sampler: None, .. } => ArgKind::Surface,
-            Self::Image { .. } => ArgKind::Texture,
-            Self::Value(_, element) | Self::Param(_, element) => {
-                ArgKind::Scalar(element.for_cuda())
-            }
-            Self::Sampler(_) => return None,
-        })
-    }
-
-    /// The index of the resource that the argument names.
-    pub fn resource(&self) -> Option<usize> {
-        match self {
-            Self::Buffer { extent, .. } => Some(extent.resource.index as usize),
-            Self::Image { image, .. } => Some(image.resource.index as usize),
-            _ => None,
-        }
-    }
-}
-
 single!([T: Element] Read<T>, |arg| Decl::buffer::<T>(arg.0.extent, Mode::Read), |cursor|
     &'a [T] = cursor.slice(), CudaView<'a, T> = CudaView::new(cursor), VulkanView<'a, T> = VulkanView::new(cursor));
 single!([T: Element] Write<T>, |arg| Decl::buffer::<T>(arg.0.extent, arg.1), |cursor|
@@ -188,15 +106,6 @@ single!([T: Element] Param<T>, |arg| Decl::Param(arg.0, arg.element()), |cursor|
 single!([T: Element] ByValue<T>, |arg| Decl::value(&arg.0), |cursor| ByValue<T> = ByValue(cursor.value()));
 single!([] bool, |arg| Decl::Value(Bytes::from_slice(&[u8::from(*arg)]), ElementType::Bool), |cursor|
     bool = cursor.value::<u8>() != 0);
-
-/// Calls a macro with each type of number.
-macro_rules! for_numbers {
-    ($apply:ident) => {
-        $crate::graph::args::for_numbers!($apply: u8 u16 u32 u64 usize i8 i16 i32 i64 f16 bf16 f32 f64);
-    };
-    ($apply:ident: $($number:ty)*) => { $($apply!($number);)* };
-}
-pub(crate) use for_numbers;
 
 macro_rules! number {
     ($number:ty) => {
@@ -274,19 +183,6 @@ impl Args for Arg {
     }
     views!(|arg, cursor, view| cursor.skip(arg.0.len()));
 }
-
-/// Calls a macro with the type parameters of each tuple, from 20 members down to none.
-macro_rules! for_tuples {
-    ($apply:ident) => {
-        $crate::graph::args::for_tuples!($apply: A B C D E F G H I J K L M N O P Q R S T);
-    };
-    ($apply:ident:) => { $apply!(); };
-    ($apply:ident: $first:ident $($rest:ident)*) => {
-        $apply!($first $($rest)*);
-        $crate::graph::args::for_tuples!($apply: $($rest)*);
-    };
-}
-pub(crate) use for_tuples;
 
 macro_rules! tuple {
     ($($name:ident)*) => {
