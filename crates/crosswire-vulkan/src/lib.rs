@@ -49,7 +49,7 @@ pub use instance::{Adapter, Instance};
 pub use interface::{Binding, BindingKind, Constant, Interface, Number};
 pub use memory::{ALIGNMENT, Bound, Memory, Placement, Span};
 pub use pipeline::{Compute, Descriptor};
-pub use pool::Pool;
+pub use pool::{Pool, Pools};
 pub use raw::{RawBuffer, RawImage, RawMemory};
 pub use record::{Commands, Handover, Recorder};
 pub use requirements::{Requirements, requirements};

@@ -1,4 +1,4 @@
-//! Command pools, which reuse their command buffers.
+//! Command pools, which reuse their command buffers and are themselves reused.
 
 use std::sync::Arc;
 
@@ -9,6 +9,7 @@ use vulkano::command_buffer::allocator::{
 };
 use vulkano::command_buffer::pool::{
     CommandBufferAllocateInfo, CommandPool, CommandPoolCreateFlags, CommandPoolCreateInfo,
+    CommandPoolResetFlags,
 };
 use vulkano::command_buffer::{
     CommandBufferBeginInfo, CommandBufferLevel, CommandBufferUsage, RecordingCommandBuffer,
@@ -20,10 +21,19 @@ use crate::device::{Device, Queue};
 use crate::error::{Result, While};
 use crate::record::Recorder;
 
-/// Command buffers for one queue. Dropped ones are reused, so recording again allocates nothing.
-pub struct Pool {
+/// The pools of one queue that are not in use.
+///
+/// NVIDIA's driver keeps 4 KiB for good of each command buffer that has held an inlined kernel, however
+/// the buffer is reset or freed. Recording it again costs no more, so buffers outlive their users.
+pub struct Pools {
     device: Arc<Device>,
     queue: Queue,
+    spare: Mutex<Vec<Arc<Recycler>>>,
+}
+
+/// Command buffers for one queue. Dropped ones are reused, so recording again allocates nothing.
+pub struct Pool {
+    home: Arc<Pools>,
     allocator: Arc<Recycler>,
 }
 
@@ -33,7 +43,7 @@ struct Recycler {
     free: Mutex<Vec<CommandBufferAlloc>>,
 }
 
-// SAFETY: the pool is used only through `Pool::record`, whose `&mut self` excludes other threads.
+// SAFETY: the pool is used only through the `&mut` of its one `Pool`, which excludes other threads.
 // Returning a buffer touches the free list alone.
 unsafe impl Send for Recycler {}
 // SAFETY: as for `Send`.
@@ -80,9 +90,8 @@ unsafe impl CommandBufferAllocator for Recycler {
     }
 }
 
-impl Pool {
-    /// Creates an empty pool.
-    pub fn new(device: &Arc<Device>, queue: Queue) -> Result<Self> {
+impl Recycler {
+    fn new(device: &Device, queue: Queue) -> Result<Self> {
         let info = CommandPoolCreateInfo {
             flags: CommandPoolCreateFlags::RESET_COMMAND_BUFFER,
             queue_family_index: device.family(queue),
@@ -91,28 +100,65 @@ impl Pool {
         let pool =
             CommandPool::new(device.inner.clone(), info).while_("creating a command pool")?;
         #[expect(clippy::arc_with_non_send_sync, reason = "vulkano asks for an Arc")]
-        let allocator = Arc::new(Recycler {
+        Ok(Self {
             device: device.inner.clone(),
             pool: Arc::new(pool),
             free: Mutex::default(),
-        });
-        Ok(Self {
+        })
+    }
+}
+
+impl Pools {
+    /// Starts with none.
+    pub fn new(device: &Arc<Device>, queue: Queue) -> Arc<Self> {
+        Arc::new(Self {
             device: device.clone(),
             queue,
-            allocator,
+            spare: Mutex::default(),
         })
     }
 
+    /// Gives a pool, which comes back when it is dropped.
+    pub fn take(self: &Arc<Self>) -> Result<Pool> {
+        let spare = self.spare.lock().pop();
+        let new = || Recycler::new(&self.device, self.queue).map(Arc::new);
+        Ok(Pool {
+            home: self.clone(),
+            allocator: spare.map_or_else(new, Ok)?,
+        })
+    }
+}
+
+impl Drop for Pool {
+    fn drop(&mut self) {
+        // Commands that outlive their pool may still be pending, and then it goes with the last.
+        let Some(recycler) = Arc::get_mut(&mut self.allocator) else {
+            return;
+        };
+        // SAFETY: every buffer has come back, so none is pending.
+        let emptied = unsafe {
+            recycler
+                .pool
+                .reset(CommandPoolResetFlags::RELEASE_RESOURCES)
+        };
+        if emptied.is_ok() {
+            self.home.spare.lock().push(self.allocator.clone());
+        }
+    }
+}
+
+impl Pool {
     /// Begins a command buffer.
     pub fn record(&mut self) -> Result<Recorder<'_>> {
         let info = CommandBufferBeginInfo {
             usage: CommandBufferUsage::MultipleSubmit,
             ..Default::default()
         };
-        let family = self.device.family(self.queue);
+        let Pools { device, queue, .. } = &*self.home;
+        let family = device.family(*queue);
         let level = CommandBufferLevel::Primary;
         let inner = RecordingCommandBuffer::new(self.allocator.clone(), family, level, info)
             .while_("beginning a command buffer")?;
-        Ok(Recorder::new(&self.device, self.queue, inner))
+        Ok(Recorder::new(device, *queue, inner))
     }
 }

@@ -9,7 +9,7 @@ use vulkano::VulkanObject;
 
 use crate::device::{Device, Queue};
 use crate::error::{Error, ErrorKind, Result, While};
-use crate::pool::Pool;
+use crate::pool::Pools;
 use crate::record::Recorder;
 use crate::timeline::Timeline;
 
@@ -79,7 +79,7 @@ impl Device {
         timeout: Duration,
         record: impl FnOnce(&mut Recorder<'_>),
     ) -> Result<()> {
-        let (mut pool, done) = (Pool::new(self, queue)?, Timeline::new(self)?);
+        let (mut pool, done) = (Pools::new(self, queue).take()?, Timeline::new(self)?);
         let mut recorder = pool.record()?;
         record(&mut recorder);
         let commands = recorder.finish()?;

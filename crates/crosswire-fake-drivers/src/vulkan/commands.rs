@@ -63,6 +63,10 @@ functions! { state:
         }
         vkBeginCommandBuffer(commands: u64) { state.reset(commands) }
         vkResetCommandBuffer(commands: u64) { state.reset(commands) }
+        vkResetCommandPool(_device: u64, pool: u64) {
+            state.check_unused(pool);
+            Ok(())
+        }
         vkEndCommandBuffer() { Ok(()) }
         vkQueueSubmit2(queue: u64, _one: u32, info: &vk::SubmitInfo2<'_>) {
             state.alive().map(|()| state.submit(queue, info))

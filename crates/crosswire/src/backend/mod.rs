@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 
 use crosswire_cuda::{Context, Event};
 use crosswire_scheduler::{Issued, Lane};
-use crosswire_vulkan::{Device, Queue, Submission, Timeline};
+use crosswire_vulkan::{Device, Pool, Pools, Queue, Submission, Timeline};
 use parking_lot::Mutex;
 
 use crate::element::unique;
@@ -53,6 +53,8 @@ pub(crate) struct Backend {
     heaps: [Heap; 2],
     imports: Imports,
     pub cuda: Option<CudaSide>,
+    /// By queue.
+    pools: [Arc<Pools>; 3],
     timelines: Vec<Timeline>,
     /// The last values issued on `FromVulkan` and `FromCuda`.
     relayed: [Mutex<u64>; 2],
@@ -80,6 +82,8 @@ impl Backend {
             cuda: context
                 .map(|context| CudaSide::new(context, &timelines))
                 .transpose()?,
+            pools: [Queue::Main, Queue::TransferA, Queue::TransferB]
+                .map(|queue| Pools::new(&device, queue)),
             timelines,
             relayed: Default::default(),
             released: Mutex::default(),
@@ -125,6 +129,10 @@ impl Backend {
 
     pub fn is_software(&self) -> bool {
         self.cuda.is_none()
+    }
+
+    pub fn command_pool(&self, queue: Queue) -> Result<Pool> {
+        self.pools[queue as usize].take().lift()
     }
 
     pub fn timeline(&self, line: Line) -> &Timeline {

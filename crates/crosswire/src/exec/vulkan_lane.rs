@@ -21,6 +21,7 @@ use crate::trace::{Recording, Span};
 pub(super) struct Recordings {
     /// By batch, and by whether it was recorded for a group that this frame leads.
     batches: HashMap<(BatchId, bool), Recorded>,
+    /// Last, so that it has all its buffers back when it is dropped, and can be reused.
     pool: Option<Pool>,
 }
 
@@ -124,7 +125,7 @@ impl Recordings {
         self.batches.remove(&key);
         let pool = match &mut self.pool {
             Some(pool) => pool,
-            empty => empty.insert(Pool::new(&job.backend.device, queue).lift()?),
+            empty => empty.insert(job.backend.command_pool(queue)?),
         };
         let commands = record_batch(job, pool.record().lift()?, batch, runs, spans)?;
         let (raw, values) = (

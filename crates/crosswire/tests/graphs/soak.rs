@@ -195,6 +195,35 @@ fn resident() -> u64 {
     4096 * pages.split(' ').nth(1).unwrap().parse::<u64>().unwrap()
 }
 
+/// The driver keeps 4 KiB of each command buffer that has held a kernel, unless it is used again.
+/// Like the soak, this must have the process to itself.
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn pipelines_that_inline_leave_nothing_behind() -> Result<()> {
+    let gpu = Gpu::open()?;
+    let programs = Programs::new(&gpu)?;
+    let round = |first| {
+        let mut graph = gpu.graph();
+        let x = programs.ramped(&mut graph, "x", 100, first);
+        programs.stir_in_kernel(&mut graph, x, 1);
+        programs.stir_in_shader(&mut graph, x, 2);
+        let result = graph.output(x);
+        let pipeline = graph.compile()?;
+        assert_eq!(pipeline.plan().inlined(), 1);
+        assert_eq!(
+            pipeline.submit(())?.read(result)?,
+            stirred(100, first, [1, 2])
+        );
+        Result::<()>::Ok(())
+    };
+    (0..200).try_for_each(round)?;
+    let before = resident();
+    (0..1000).try_for_each(round)?;
+    let grown = resident().saturating_sub(before);
+    assert!(grown < 1 << 20, "1,000 pipelines left {grown} bytes");
+    Ok(())
+}
+
 /// `CROSSWIRE_SOAK_SECONDS` sets its length. It must have the process to itself.
 #[test]
 #[ignore = "needs an NVIDIA GPU"]
