@@ -78,7 +78,7 @@ impl Texel {
             56..=59 => Self::new(kind(&NARROW[1..], 56), 16, 1),
             61..=65 => Self::new(kind(&[Unorm, Uint, Snorm, Sint, Unorm], 61), 8, 1),
             87 | 88 => Self::new(Unorm, 8, 4),
-            91 => Self::new(Srgb, 8, 4),
+            91 | 93 => Self::new(Srgb, 8, 4),
             6..=8 => refuse(
                 "three-channel",
                 "use the R32G32B32A32 format of the same type",

@@ -1,5 +1,6 @@
 //! Compiles CUDA C to a cubin and learns its kernels' real signatures, in one pass and with no GPU.
 
+use std::fmt;
 use std::sync::Arc;
 
 use super::source::{self, Declaration};
@@ -10,7 +11,7 @@ use crate::{
 };
 
 /// A compiled kernel.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 #[non_exhaustive]
 pub struct Compiled {
     /// For [`Module::load`](crate::Module::load): a cubin, or PTX if NVRTC does not know the GPU.
@@ -26,6 +27,15 @@ impl Compiled {
     /// The code, if it is a cubin.
     pub fn cubin(&self) -> Option<&[u8]> {
         self.code.starts_with(cubin::MAGIC).then_some(&self.code)
+    }
+}
+
+impl fmt::Debug for Compiled {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Compiled")
+            .field("code", &format_args!("{} bytes", self.code.len()))
+            .field("lowered_name", &self.lowered_name)
+            .finish_non_exhaustive()
     }
 }
 

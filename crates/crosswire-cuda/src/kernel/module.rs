@@ -1,6 +1,7 @@
 //! Loaded modules and their kernels.
 
 use std::ffi::c_void;
+use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
@@ -16,10 +17,9 @@ use crate::owned::Owned;
 use crate::{Context, Error, Result, Signature, driver_version};
 
 /// Code loaded into a context. Clones, and its functions, keep it loaded.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Module(Arc<Loaded>);
 
-#[derive(Debug)]
 struct Loaded {
     module: Owned,
     /// In words, since the driver reads the ELF headers in place.
@@ -89,6 +89,15 @@ impl Module {
             kernel: kernels[index].clone(),
             module: self.clone(),
         })
+    }
+}
+
+impl fmt::Debug for Module {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Module")
+            .field("context", &self.0.module.context)
+            .field("cubin", &format_args!("{} bytes", self.0.size))
+            .finish_non_exhaustive()
     }
 }
 

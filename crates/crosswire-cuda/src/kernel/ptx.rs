@@ -129,7 +129,12 @@ pub(super) fn uses_dynamic_shared(ptx: &str, kernel: &str) -> bool {
             match word {
                 ".entry" => in_other_kernel = words.next() != Some(kernel),
                 ".func" => in_other_kernel = false,
-                ".shared" if previous == ".extern" => arrays.extend(words.by_ref().last()),
+                // The rest of the statement is directives, numbers and the arrays' names.
+                ".shared" if previous == ".extern" => {
+                    let names_array =
+                        |word: &&str| !word.starts_with(|c| matches!(c, '.' | '0'..='9'));
+                    arrays.extend(words.by_ref().filter(names_array));
+                }
                 _ if !in_other_kernel && arrays.contains(word) => return true,
                 _ => {}
             }

@@ -108,6 +108,7 @@ fn dxgi_formats_are_recognised() {
         (59, Sint, 16, 1),
         (63, Snorm, 8, 1),
         (87, Unorm, 8, 4),
+        (93, Srgb, 8, 4),
     ];
     for (format, kind, bits, channels) in formats {
         assert_eq!(

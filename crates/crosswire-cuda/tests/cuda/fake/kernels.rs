@@ -116,6 +116,16 @@ fn impossible_launches_never_reach_the_driver() {
 }
 
 #[test]
+fn debug_output_leaves_out_the_code() {
+    with_context(|context| {
+        let compiled = compile(WORK, "step", &[], HOPPER).unwrap();
+        for text in [format!("{compiled:?}"), format!("{:?}", step(context))] {
+            assert!(text.contains("step") && text.len() < 1000, "{text}");
+        }
+    });
+}
+
+#[test]
 fn code_that_cannot_load_says_why() {
     with_context(|context| {
         // SAFETY: the fake driver trusts nothing in the code.
