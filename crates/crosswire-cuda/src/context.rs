@@ -3,15 +3,13 @@
 use std::ffi::c_void;
 use std::fmt;
 use std::marker::PhantomData;
-use std::ops::Range;
 use std::sync::Arc;
 
 use cudarc::driver::CudaContext;
 
 use crate::abi::Handle;
 use crate::driver::{self, from_cudarc, output};
-use crate::error::ensure;
-use crate::owned::log_teardown;
+use crate::error::{ensure, log_teardown};
 use crate::{DeviceInfo, Error, Result, device};
 
 /// A CUDA context. Clones share it, and compare equal when the driver's context is the same.
@@ -63,22 +61,6 @@ pub struct MemoryInfo {
     pub free: u64,
     /// All of it.
     pub total: u64,
-}
-
-/// What the driver knows of an address.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct PointerInfo {
-    /// The raw context that owns it. Memory from a pool or from `cuMemMap` may have none.
-    pub context: Option<usize>,
-    /// The ordinal of its GPU.
-    pub ordinal: usize,
-    /// The allocation, or the reserved address range, that holds it.
-    pub range: Range<u64>,
-    /// Whether it is GPU memory, as opposed to pinned host memory.
-    pub on_device: bool,
-    /// Whether it is managed memory.
-    pub managed: bool,
 }
 
 impl Context {
@@ -143,7 +125,8 @@ impl Context {
             std::mem::forget(borrowed.clone());
             borrowed
         };
-        // SAFETY: `Stream::cudarc` passes the duty to order streams on to its caller.
+        // SAFETY: no slice exists yet, and this crate makes none. Whoever takes `Stream::cudarc`
+        // has to order a slice's use on two streams.
         unsafe { cudarc.disable_event_tracking() };
         Ok(Context(Arc::new(Inner {
             handle,
@@ -190,67 +173,6 @@ impl Context {
         // SAFETY: the call writes two sizes.
         unsafe { driver::cuMemGetInfo_v2(&mut free, &mut total)? };
         Ok(MemoryInfo { free, total })
-    }
-
-    /// Finds who owns an address, in any context. One that CUDA does not know is an error.
-    pub fn pointer_info(&self, pointer: u64) -> Result<PointerInfo> {
-        // CU_POINTER_ATTRIBUTE_{CONTEXT, MEMORY_TYPE, IS_MANAGED, DEVICE_ORDINAL, RANGE_*}
-        const WHICH: [u32; 6] = [1, 2, 8, 9, 11, 12];
-        const DEVICE_MEMORY: u64 = 2;
-        let _current = self.enter()?;
-        let mut values = [0u64; WHICH.len()];
-        let outputs = values
-            .each_mut()
-            .map(|value| std::ptr::from_mut(value).cast());
-        // SAFETY: there is an output for each attribute, and none is wider than eight bytes.
-        unsafe {
-            driver::cuPointerGetAttributes(
-                WHICH.len() as u32,
-                WHICH.as_ptr(),
-                outputs.as_ptr(),
-                pointer,
-            )?;
-        }
-        let [context, kind, managed, ordinal, start, size] = values;
-        ensure!(
-            kind != 0,
-            "{pointer:#x} is not an address in CUDA memory\n\
-             help: pass a device pointer whose allocation is still alive"
-        );
-        Ok(PointerInfo {
-            context: (context != 0).then_some(context as usize),
-            ordinal: ordinal as usize,
-            range: start..start.saturating_add(size),
-            on_device: kind == DEVICE_MEMORY,
-            managed: managed != 0,
-        })
-    }
-
-    /// Checks that kernels in this context can address `bytes` bytes at `pointer`.
-    pub fn check_pointer(&self, pointer: u64, bytes: u64) -> Result<()> {
-        let info = self.pointer_info(pointer)?;
-        let ours = self.device().ordinal;
-        ensure!(
-            !info.on_device || info.ordinal == ours,
-            "{pointer:#x} is on CUDA device {}, not on device {ours}\nhelp: copy the data across",
-            info.ordinal
-        );
-        ensure!(
-            !info.on_device
-                || info
-                    .context
-                    .is_none_or(|owner| owner as Handle == self.0.handle),
-            "the CUDA contexts differ: {pointer:#x} belongs to {:#x}, not to {:#x}\n\
-             help: use the context that allocated it, or allocate in the primary context",
-            info.context.unwrap_or_default(),
-            self.0.handle
-        );
-        let room = info.range.end.saturating_sub(pointer);
-        ensure!(
-            bytes <= room,
-            "the allocation ends {room} bytes after {pointer:#x}, not {bytes}"
-        );
-        Ok(())
     }
 
     /// Makes the context current, having checked that `what` belongs to it.

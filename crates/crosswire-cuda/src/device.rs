@@ -1,24 +1,7 @@
 //! The driver's version and its list of GPUs.
 
-use std::fmt;
-
-use crate::Result;
 use crate::driver::{self, output};
-
-/// A version of CUDA, of NVRTC or of PTX.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Version {
-    /// The 12 of 12.8.
-    pub major: u32,
-    /// The 8 of 12.8.
-    pub minor: u32,
-}
-
-impl fmt::Display for Version {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{}", self.major, self.minor)
-    }
-}
+use crate::{Result, Version};
 
 /// A GPU as CUDA sees it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -46,10 +29,7 @@ pub struct DeviceInfo {
 pub fn driver_version() -> Result<Version> {
     // SAFETY: the call writes one integer, and needs no `cuInit`.
     let number = output(|out| unsafe { driver::cuDriverGetVersion(out) })? as u32;
-    Ok(Version {
-        major: number / 1000,
-        minor: number % 1000 / 10,
-    })
+    Ok(Version::new(number / 1000, number % 1000 / 10))
 }
 
 /// Lists the GPUs without creating a context. A driver with no GPU is an error.

@@ -14,6 +14,7 @@ pub enum Error {
         "the CUDA driver library (libcuda.so.1, or nvcuda.dll on Windows) was not found\n\
          help: install the NVIDIA driver; start a container with `--gpus all`"
     )]
+    #[non_exhaustive]
     NoDriver,
     /// A CUDA library other than the driver was not found, or could not be loaded.
     #[error("the CUDA library {name} was not found\n{detail}")]
@@ -108,6 +109,14 @@ macro_rules! ensure {
     };
 }
 pub(crate) use ensure;
+
+/// Reports a failure that a destructor cannot return. After a context is lost they all fail.
+pub(crate) fn log_teardown(result: Result<()>) {
+    match result {
+        Err(error) if !error.is_fatal() => tracing::warn!("a CUDA object was not freed: {error}"),
+        _ => {}
+    }
+}
 
 fn kernel_list(available: &[String]) -> String {
     const SHOWN: usize = 20;

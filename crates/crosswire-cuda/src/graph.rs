@@ -4,8 +4,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::abi::{self, Handle};
 use crate::driver::{self, output};
-use crate::error::ensure;
-use crate::owned::{Owned, log_teardown};
+use crate::error::{ensure, log_teardown};
+use crate::owned::Owned;
 use crate::{Context, Error, Function, Launch, Params, Result, Stream, Version, driver_version};
 
 /// A kernel in a graph, for [`GraphExec::set_kernel`].
@@ -56,11 +56,7 @@ impl GraphBuilder {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             last: None,
             last_is_kernel: false,
-            has_edge_types: driver_version()?
-                >= Version {
-                    major: 12,
-                    minor: 3,
-                },
+            has_edge_types: driver_version()? >= Version::new(12, 3),
             functions: Vec::new(),
         })
     }

@@ -8,7 +8,9 @@
 //! - Objects free themselves, in the order the driver requires, and keep alive what they depend on.
 //!   They do not wait for the GPU: let queued work finish before dropping what it uses.
 //! - A semaphore wait needs an [`Issued`] token, because CUDA forbids a wait ahead of its signal.
-//! - [`compile`] and [`Signature`] need no driver and no GPU.
+//! - [`compile`] needs NVRTC, but no driver and no GPU.
+//! - What this documentation shows is stable, and holds no other crate's types. Hidden items serve
+//!   the `crosswire` crate of the same version, and may change in any release.
 //!
 //! ```no_run
 //! use crosswire_cuda::{Context, DeviceMemory, Launch, Module, Params, Stream, compile};
@@ -29,6 +31,8 @@
 //! stream.synchronize()
 //! # }
 //! ```
+
+#![warn(missing_debug_implementations)]
 
 #[cfg(not(target_pointer_width = "64"))]
 compile_error!("CUDA 12 and later run in 64-bit processes only");
@@ -52,13 +56,12 @@ mod memory;
 #[doc(hidden)]
 pub mod nvtx;
 mod owned;
+mod pointer;
 mod stream;
+mod version;
 
-#[cfg(feature = "cudarc-0_19")]
-pub use cudarc;
-
-pub use context::{Context, ContextGuard, MemoryInfo, PointerInfo};
-pub use device::{DeviceInfo, Version, devices, driver_version};
+pub use context::{Context, ContextGuard, MemoryInfo};
+pub use device::{DeviceInfo, devices, driver_version};
 pub use error::{Error, Result};
 pub use event::Event;
 pub use external::d3d11::{D3d11Mapping, D3d11Resource};
@@ -68,18 +71,20 @@ pub use external::image::MappedImage;
 pub use external::memory::ExternalMemory;
 pub use external::semaphore::{BinarySemaphore, Issued, IssuedOnce, TimelineSemaphore};
 pub use kernel::compile::{Compiled, compile, compile_all};
-pub use kernel::launch::{Launch, Params};
-pub use kernel::module::{Function, FunctionAttributes, Module};
+pub use kernel::launch::Launch;
+pub use kernel::module::{Function, Module};
 pub use kernel::nvrtc::{NvrtcInfo, nvrtc_info};
-pub use kernel::signature::{ParamType, Parameter, ScalarType, Signature, ValueType};
+pub use kernel::params::{ParamValue, Params};
 pub use library::{Library, find_library};
 pub use memory::DeviceMemory;
 pub use stream::Stream;
+pub use version::Version;
 
-// Hidden items are for the `crosswire` crate of the same version, and may change in any release.
 #[doc(hidden)]
 pub use {
     graph::{GraphBuilder, GraphExec, Node},
     kernel::check::{ArgKind, Element, Mismatch},
     kernel::inline::inline_obstacle,
+    kernel::module::FunctionAttributes,
+    kernel::signature::{ParamType, Parameter, ScalarType, Signature, ValueType},
 };

@@ -27,11 +27,6 @@ static NVTX: LazyLock<Option<Nvtx>> = LazyLock::new(|| {
         .ok()
 });
 
-/// Whether a profiler is attached and the NVTX library was found.
-pub fn is_enabled() -> bool {
-    NVTX.is_some()
-}
-
 /// Opens a range on this thread.
 pub fn push(name: &str) {
     if let Some(nvtx) = &*NVTX {

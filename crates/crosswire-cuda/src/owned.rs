@@ -2,6 +2,7 @@
 
 use crate::abi::Handle;
 use crate::driver::output;
+use crate::error::log_teardown;
 use crate::{Context, Result};
 
 #[derive(Debug)]
@@ -37,13 +38,5 @@ impl Drop for Owned {
             unsafe { (self.destroy)(self.handle) }
         });
         log_teardown(destroyed);
-    }
-}
-
-/// Reports a failure that a destructor cannot return. After a context is lost they all fail.
-pub(crate) fn log_teardown(result: Result<()>) {
-    match result {
-        Err(error) if !error.is_fatal() => tracing::warn!("a CUDA object was not freed: {error}"),
-        _ => {}
     }
 }

@@ -51,6 +51,7 @@ impl Stream {
     /// Per-slice event tracking is off: order a slice's use on two streams yourself. cudarc leaves
     /// its context current, so call it under [`Context::enter`].
     #[cfg(feature = "cudarc-0_19")]
+    #[doc(hidden)]
     pub fn cudarc(&self) -> &Arc<CudaStream> {
         self.cudarc.as_ref().expect("only `drop` takes it")
     }
@@ -62,6 +63,7 @@ impl Stream {
 
     /// Fails if the context has been lost, without waiting. Like any query, it breaks a capture
     /// that is under way on this stream; a lost context shows on an idle stream just as well.
+    #[doc(hidden)]
     pub fn check(&self) -> Result<()> {
         self.is_idle().map(drop)
     }

@@ -97,7 +97,7 @@ impl Error {
         let kind = match error {
             _ if error.is_fatal() => ErrorKind::Lost,
             _ if error.code() == Some(OUT_OF_MEMORY) => ErrorKind::OutOfMemory,
-            Cuda::NoDriver | Cuda::NoLibrary { .. } | Cuda::NoSymbol { .. } => {
+            Cuda::NoDriver { .. } | Cuda::NoLibrary { .. } | Cuda::NoSymbol { .. } => {
                 ErrorKind::Unavailable
             }
             Cuda::Compile { .. } | Cuda::NoKernel { .. } | Cuda::PtxTooNew { .. } => {

@@ -4,8 +4,8 @@ use std::ffi::c_void;
 
 use super::image::create_surface;
 use crate::driver::{self, output};
-use crate::error::ensure;
-use crate::owned::{Owned, log_teardown};
+use crate::error::{ensure, log_teardown};
+use crate::owned::Owned;
 use crate::{Context, Event, Result, Stream, Texel};
 
 /// An `ID3D11Resource` registered with CUDA. Registering is slow: do it once, and map each frame.
@@ -49,6 +49,8 @@ impl D3d11Resource {
         unsafe { Self::register(context, buffer, 0) }
     }
 
+    /// # Safety
+    /// As for the two above.
     unsafe fn register(context: &Context, d3d: *mut c_void, flags: u32) -> Result<Self> {
         ensure!(!d3d.is_null(), "the Direct3D resource is null");
         // SAFETY: the caller vouches for the resource; unregistering undoes the registration.
@@ -77,7 +79,7 @@ impl D3d11Resource {
                 .as_ref()
                 .is_some_and(|event| event.is_done().unwrap_or(false))
         });
-        // SAFETY: the borrow rules out a second mapping, and the caller keeps Direct3D away.
+        // SAFETY: the caller keeps Direct3D away. If a mapping was leaked, the driver refuses this one.
         unsafe { driver::cuGraphicsMapResources(1, &self.resource.handle, stream.handle)? };
         Ok(D3d11Mapping {
             owner: self,

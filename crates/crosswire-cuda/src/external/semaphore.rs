@@ -90,7 +90,7 @@ impl TimelineSemaphore {
     ///
     /// # Safety
     /// `handle` is of its variant's type and from the context's GPU. The result outlives the waits
-    /// and signals queued on it.
+    /// and signals queued on it, and each signal is one that the exporting API allows.
     pub unsafe fn import(context: &Context, handle: TimelineHandle) -> Result<Self> {
         // SAFETY: the caller vouches for the handle.
         unsafe { Semaphore::import(context, handle.into()) }.map(Self)
@@ -105,7 +105,7 @@ impl BinarySemaphore {
     /// Imports a semaphore.
     ///
     /// # Safety
-    /// As for [`TimelineSemaphore::import`].
+    /// As for [`TimelineSemaphore::import`]. In particular, a wait comes between any two signals.
     pub unsafe fn import(context: &Context, handle: BinaryHandle) -> Result<Self> {
         // SAFETY: the caller vouches for the handle.
         unsafe { Semaphore::import(context, handle.into()) }.map(Self)

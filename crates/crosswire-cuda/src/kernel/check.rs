@@ -209,7 +209,6 @@ fn advice(wanted: ParamType, given: ArgKind) -> Option<String> {
 impl Signature {
     /// Checks the number and types of a launch's arguments, and that a read-only buffer goes to a
     /// `const` pointer. What the code does not reveal is accepted.
-    #[doc(hidden)]
     pub fn check(&self, arguments: &[ArgKind]) -> Result<(), Mismatch> {
         let (name, wanted, given) = (&self.name, self.parameters.len(), arguments.len());
         if wanted != given {

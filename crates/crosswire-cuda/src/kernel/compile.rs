@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::source::{self, Declaration};
-use super::{cubin, nvrtc, probe, ptx};
+use super::{cubin, nvrtc, probe, ptx, text};
 use crate::error::ensure;
 use crate::{
     Error, NvrtcInfo, ParamType, Parameter, Result, ScalarType, Signature, ValueType, nvrtc_info,
@@ -20,6 +20,7 @@ pub struct Compiled {
     /// The kernel's symbol in `code`.
     pub lowered_name: String,
     /// Its parameters, with their real types.
+    #[doc(hidden)]
     pub signature: Signature,
 }
 
@@ -60,7 +61,8 @@ pub fn compile_all(
     architecture: (u32, u32),
 ) -> Result<Vec<Compiled>> {
     let _span = tracing::debug_span!("nvrtc", ?entries).entered();
-    nvrtc::c_string(source, "the CUDA C source")?;
+    // Checked before the probe is added, so that the position is one in the caller's text.
+    text::c_string(source, "the CUDA C source")?;
     let info = nvrtc_info()?;
     let declarations = source::declarations(source);
     if let Some(entry) = entries

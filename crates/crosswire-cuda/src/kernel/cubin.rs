@@ -4,7 +4,8 @@ use elf::ElfBytes;
 use elf::abi::{EM_CUDA, SHT_NOBITS};
 use elf::endian::LittleEndian;
 
-use super::{MAX_PARAM_BYTES, mangled};
+use super::mangled;
+use super::signature::MAX_PARAM_BYTES;
 use crate::error::ensure;
 use crate::{Error, ParamType, Result, Signature, ValueType};
 

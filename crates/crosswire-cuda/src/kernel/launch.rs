@@ -1,13 +1,8 @@
-//! A launch's size and arguments, and the launch itself.
-
-use std::ffi::c_void;
-use std::ops::Range;
-
-use bytemuck::NoUninit;
+//! A launch's size, and the launch itself.
 
 use crate::abi::{self, Handle};
 use crate::error::ensure;
-use crate::{Context, Function, Result, Stream, driver};
+use crate::{Context, Function, Params, Result, Stream, driver};
 
 /// The size of a launch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,106 +52,9 @@ impl Launch {
     }
 }
 
-/// A kernel's arguments, packed into one block. Refilling it allocates nothing.
-#[derive(Debug, Default)]
-pub struct Params {
-    words: Vec<u64>,
-    /// Each argument's bytes within `words`.
-    spans: Vec<Range<usize>>,
-    /// Each argument's address.
-    addresses: Vec<usize>,
-}
-
-impl Params {
-    /// An empty list.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// Appends a value. Buffers, surfaces and textures are passed as a `u64`.
-    pub fn push<T: NoUninit>(&mut self, value: T) -> &mut Self {
-        self.push_bytes(bytemuck::bytes_of(&value))
-    }
-
-    /// Appends a value given as its bytes.
-    pub fn push_bytes(&mut self, bytes: &[u8]) -> &mut Self {
-        let (start, old_base) = (self.words.len() * 8, self.words.as_ptr());
-        self.words
-            .resize(self.words.len() + bytes.len().div_ceil(8), 0);
-        let span = start..start + bytes.len();
-        bytemuck::cast_slice_mut(&mut self.words)[span.clone()].copy_from_slice(bytes);
-        self.spans.push(span);
-        if self.words.as_ptr() != old_base {
-            self.addresses.clear();
-        }
-        let (base, unplaced) = (
-            self.words.as_ptr() as usize,
-            &self.spans[self.addresses.len()..],
-        );
-        self.addresses
-            .extend(unplaced.iter().map(|span| base + span.start));
-        self
-    }
-
-    /// Replaces an argument with one of the same size.
-    pub fn set_bytes(&mut self, index: usize, bytes: &[u8]) -> Result<()> {
-        let size = bytes.len();
-        ensure!(
-            self.spans.get(index).is_some_and(|span| span.len() == size),
-            "there is no argument of {size} bytes at index {index}"
-        );
-        bytemuck::cast_slice_mut(&mut self.words)[self.spans[index].clone()].copy_from_slice(bytes);
-        Ok(())
-    }
-
-    /// Removes every argument.
-    pub fn clear(&mut self) {
-        self.words.clear();
-        self.spans.clear();
-        self.addresses.clear();
-    }
-
-    /// How many arguments there are.
-    pub fn len(&self) -> usize {
-        self.spans.len()
-    }
-
-    /// Whether there are none.
-    pub fn is_empty(&self) -> bool {
-        self.spans.is_empty()
-    }
-
-    /// The `void**` that `cuLaunchKernel` takes: [`len`](Self::len) pointers, or null for none. It
-    /// is for reading only, and lasts until the list is changed.
-    pub fn as_ptr(&self) -> *mut *mut c_void {
-        if self.is_empty() {
-            std::ptr::null_mut()
-        } else {
-            self.addresses.as_ptr().cast_mut().cast()
-        }
-    }
-}
-
-impl Clone for Params {
-    fn clone(&self) -> Self {
-        let mut copy = Params::new();
-        for span in &self.spans {
-            copy.push_bytes(&bytemuck::cast_slice(&self.words)[span.clone()]);
-        }
-        copy
-    }
-}
-
-impl PartialEq for Params {
-    fn eq(&self, other: &Self) -> bool {
-        self.words == other.words && self.spans == other.spans
-    }
-}
-
-impl Eq for Params {}
-
 impl Function {
     /// Checks a launch's size, and its arguments' number and sizes. Every launch does this.
+    #[doc(hidden)]
     pub fn check_launch(&self, launch: &Launch, params: &Params) -> Result<()> {
         const MAX_GRID: [u32; 3] = [i32::MAX as u32, 65_535, 65_535];
         const MAX_BLOCK: [u32; 3] = [1024, 1024, 64];
@@ -191,13 +89,12 @@ impl Function {
             parameters.len(),
             params.len()
         );
-        for (index, (parameter, span)) in parameters.iter().zip(&params.spans).enumerate() {
+        for (index, (parameter, size)) in parameters.iter().zip(params.sizes()).enumerate() {
             ensure!(
-                parameter.ty.size() == span.len(),
-                "argument {} of kernel `{name}` has {} bytes, not {}",
+                parameter.ty.size() == size,
+                "argument {} of kernel `{name}` has {} bytes, not {size}",
                 index + 1,
-                parameter.ty.size(),
-                span.len()
+                parameter.ty.size()
             );
         }
         Ok(())
@@ -208,7 +105,7 @@ impl Stream {
     /// Queues a kernel, with a copy of its arguments.
     ///
     /// # Safety
-    /// The arguments have the kernel's types (see [`Signature::check`](crate::Signature::check)).
+    /// The arguments have the kernel's types: only their number and sizes are checked.
     /// The kernel stays within the memory they name and races with nothing, and that memory and the
     /// function outlive it.
     pub unsafe fn launch(

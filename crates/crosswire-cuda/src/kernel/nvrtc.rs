@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::ptr::null;
 use std::sync::LazyLock;
 
+use super::text::c_string;
 use crate::abi::Handle;
 use crate::{Error, Result, Version, find_library};
 
@@ -80,7 +81,7 @@ fn load() -> Result<Nvrtc> {
         Ok(Nvrtc {
             info: NvrtcInfo {
                 path: library.path().into(),
-                version: Version { major, minor },
+                version: Version::new(major, minor),
                 include_folders: library.include_folders(),
                 architectures,
             },
@@ -95,15 +96,6 @@ fn load() -> Result<Nvrtc> {
             ptx: getter("PTX")?,
         })
     }
-}
-
-pub(super) fn c_string(text: &str, what: &str) -> Result<CString> {
-    CString::new(text).map_err(|error| {
-        Error::Invalid(format!(
-            "{what} has a NUL character at byte {}",
-            error.nul_position()
-        ))
-    })
 }
 
 /// What one compilation made.

@@ -2,8 +2,9 @@
 
 use std::collections::HashSet;
 
-use super::source::without_comments;
-use super::{MAX_PARAM_BYTES, mangled};
+use super::mangled;
+use super::signature::MAX_PARAM_BYTES;
+use super::text::without_comments;
 use crate::{Error, ParamType, Parameter, Result, ScalarType, Signature, ValueType, Version};
 
 /// The `.version` directive.
@@ -11,10 +12,7 @@ pub(super) fn version(ptx: &str) -> Option<Version> {
     let text = without_comments(ptx);
     let number = text.split_once(".version")?.1.split_whitespace().next()?;
     let (major, minor) = number.split_once('.')?;
-    Some(Version {
-        major: major.parse().ok()?,
-        minor: minor.parse().ok()?,
-    })
+    Some(Version::new(major.parse().ok()?, minor.parse().ok()?))
 }
 
 /// Reads a declaration such as `.param .align 8 .b8 name[16]`.

@@ -2,6 +2,9 @@
 
 use std::fmt;
 
+/// The most bytes of arguments that any GPU takes, and so the most parameters.
+pub(super) const MAX_PARAM_BYTES: usize = 32_764;
+
 /// A number type that Rust and CUDA C share.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]

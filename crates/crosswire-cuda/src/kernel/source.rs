@@ -2,32 +2,12 @@
 //!
 //! This does not preprocess, so it may find nothing; the types come from the compiler.
 
+use super::text::without_comments;
+
 /// A `__global__` function's name and its parameters as written.
 pub(super) struct Declaration {
     pub name: String,
     pub parameters: Vec<String>,
-}
-
-/// Replaces comments and string literals with a space. PTX writes both as C does.
-pub(super) fn without_comments(mut text: &str) -> String {
-    let mut plain = String::with_capacity(text.len());
-    while let Some(start) = text.find(['/', '"']) {
-        plain += &text[..start];
-        text = &text[start..];
-        let line_end = || text.find('\n').unwrap_or(text.len());
-        let skipped = if text.starts_with("//") {
-            line_end()
-        } else if let Some(comment) = text.strip_prefix("/*") {
-            comment.find("*/").map_or(text.len(), |end| end + 4)
-        } else if let Some(string) = text.strip_prefix('"') {
-            string.find(['"', '\n']).map_or(text.len(), |end| end + 2)
-        } else {
-            0
-        };
-        plain.push(if skipped == 0 { '/' } else { ' ' });
-        text = &text[skipped.max(1)..];
-    }
-    plain + text
 }
 
 fn last_word(text: &str) -> &str {

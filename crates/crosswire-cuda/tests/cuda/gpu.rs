@@ -1,7 +1,7 @@
 //! Kernels, graphs and contexts on a real driver.
 
-use ::cudarc::driver::{CudaContext, DevicePtr, sys};
 use crosswire_cuda::*;
+use cudarc::driver::{CudaContext, DevicePtr, sys};
 
 use crate::{ORDINARY, WORK, assert_says};
 
@@ -34,7 +34,7 @@ impl Bench {
         bench
     }
 
-    fn params(&self, second: impl bytemuck::NoUninit) -> Params {
+    fn params(&self, second: impl ParamValue) -> Params {
         Params::new()
             .push(self.numbers.pointer())
             .push(second)
@@ -70,7 +70,7 @@ fn stepped(start: u32, adds: impl IntoIterator<Item = u32>) -> u32 {
 }
 
 fn current() -> sys::CUcontext {
-    ::cudarc::driver::result::ctx::get_current()
+    cudarc::driver::result::ctx::get_current()
         .unwrap()
         .unwrap_or_default()
 }
@@ -307,7 +307,7 @@ fn a_librarys_own_context_stays_current_and_can_be_borrowed() {
             .unwrap();
         assert_says(ours.context.check_pointer(pointer, 4), &["contexts differ"]);
         assert_says(
-            ours.context.pointer_info(host.as_ptr() as u64),
+            ours.context.check_pointer(host.as_ptr() as u64, 1),
             &["not an address in CUDA memory"],
         );
     }

@@ -37,6 +37,17 @@ fn opaque(size: usize) -> ArgKind {
     ArgKind::Scalar(Element::Opaque { size })
 }
 
+/// Auto traits are part of the API, so losing one must not compile.
+const _: () = {
+    use crosswire_cuda::*;
+    const fn shared_by_threads<T: Send + Sync + Unpin>() {}
+    shared_by_threads::<(Context, Stream, Event, DeviceMemory, Error, Library)>();
+    shared_by_threads::<(Compiled, Module, Function, Params)>();
+    shared_by_threads::<(MemoryHandle, ExternalMemory, MappedImage, D3d11Resource)>();
+    shared_by_threads::<(TimelineHandle, TimelineSemaphore, Issued)>();
+    shared_by_threads::<(BinaryHandle, BinarySemaphore, IssuedOnce)>();
+};
+
 /// Asserts that `result` is an error whose message holds every one of `parts`.
 #[track_caller]
 fn assert_says<T: std::fmt::Debug, E: std::fmt::Display>(result: Result<T, E>, parts: &[&str]) {

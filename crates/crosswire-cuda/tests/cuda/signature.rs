@@ -322,16 +322,12 @@ fn params_point_at_their_values_as_they_grow_and_are_cloned() {
             params.push([index + round; 5]);
         }
     }
-    params
-        .set_bytes(99, bytemuck::bytes_of(&[7u16; 5]))
-        .unwrap();
-    assert_says(params.set_bytes(0, &[0; 4]), &["no argument of 4 bytes"]);
     let copy = params.clone();
     assert_eq!(copy, params);
-    params.set_bytes(0, &[0xff; 10]).unwrap();
-    for (list, first) in [(&copy, 1), (&params, u16::MAX)] {
+    assert_ne!(copy.as_ptr(), params.as_ptr());
+    for list in [&copy, &params] {
         // SAFETY: there are 100 pointers, each to five 16-bit numbers.
         let at = |index| unsafe { *(*list.as_ptr().add(index)).cast::<[u16; 5]>() };
-        assert_eq!([at(0), at(50), at(99)], [[first; 5], [51; 5], [7; 5]]);
+        assert_eq!([at(0), at(50), at(99)], [[1; 5], [51; 5], [100; 5]]);
     }
 }

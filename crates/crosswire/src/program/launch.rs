@@ -65,7 +65,7 @@ macro_rules! arg {
             fn pack(&self, packed: &mut Packed) -> Result<()> {
                 let $this = self;
                 packed.kinds.push($kind);
-                packed.params.push($value);
+                packed.params.push_bytes(bytemuck::bytes_of(&$value));
                 Ok(())
             }
         }

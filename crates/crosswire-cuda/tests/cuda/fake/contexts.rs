@@ -9,9 +9,9 @@ use crate::assert_says;
 #[test]
 fn a_missing_driver_is_an_error() {
     // SAFETY: the driver's initialisers may run at any time.
-    let present = unsafe { ::cudarc::driver::sys::is_culib_present() };
+    let present = unsafe { cudarc::driver::sys::is_culib_present() };
     for result in [devices().map(drop), driver_version().map(drop)] {
-        assert_eq!(matches!(result, Err(Error::NoDriver)), !present);
+        assert_eq!(matches!(result, Err(Error::NoDriver { .. })), !present);
     }
 }
 
@@ -111,11 +111,6 @@ fn another_contexts_objects_are_refused() {
 
         let memory = DeviceMemory::new(&theirs, 100).unwrap();
         let start = memory.pointer();
-        let info = ours.pointer_info(start + 10).unwrap();
-        assert_eq!(
-            (info.context, info.range),
-            (Some(theirs.raw() as usize), start..start + 100)
-        );
         theirs.check_pointer(start + 10, 90).unwrap();
         assert_says(
             theirs.check_pointer(start + 10, 91),
@@ -127,7 +122,7 @@ fn another_contexts_objects_are_refused() {
             &["on CUDA device 0"],
         );
         assert_says(
-            ours.pointer_info(0x1000),
+            ours.check_pointer(0x1000, 1),
             &["0x1000 is not an address in CUDA memory"],
         );
     });

@@ -2,9 +2,9 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use ::cudarc::driver::sys;
 use crosswire_cuda::*;
 use crosswire_fake_drivers::fake;
+use cudarc::driver::sys;
 
 use super::{bytes_of, count, fail_each_call, with_context};
 use crate::{HOPPER, WORK, assert_says};
