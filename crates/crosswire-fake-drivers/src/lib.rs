@@ -6,8 +6,9 @@
 
 #![cfg(target_os = "linux")]
 
-mod entry_points;
+mod cuda;
 mod queues;
+mod records;
 mod state;
 mod vulkan;
 
@@ -17,9 +18,8 @@ use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 use std::{env, thread};
 
-pub use queues::Side;
-pub use state::{Call, Fault, State};
-pub use vulkan::Adapter;
+pub use records::{Adapter, Call, Fault, Side};
+pub use state::State;
 
 /// Set in the child process.
 const CHILD: &str = "CROSSWIRE_FAKE_DRIVERS";
@@ -27,7 +27,7 @@ const CHILD: &str = "CROSSWIRE_FAKE_DRIVERS";
 /// When a test counts as hung.
 const HUNG: Duration = Duration::from_secs(600);
 
-/// The fake driver's file, which Cargo builds beside the test that depends on this crate.
+/// The fake drivers' one file, which Cargo builds beside the test that depends on this crate.
 pub fn library_path() -> PathBuf {
     let test = env::current_exe().expect("the test has a path");
     let path = test.with_file_name("libcrosswire_fake_drivers.so");
@@ -35,7 +35,7 @@ pub fn library_path() -> PathBuf {
     path
 }
 
-/// Locks the state of the fake that this process loaded. Let go of it before calling CUDA.
+/// Locks the state of the fake that this process loaded. Let go of it before calling a driver.
 pub fn fake() -> MutexGuard<'static, State> {
     assert!(
         env::var_os(CHILD).is_some(),

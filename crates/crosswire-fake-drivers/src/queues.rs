@@ -3,42 +3,10 @@
 //! Work runs only when the host asks about it, which is as late as it may. So whatever is freed or
 //! reused without asking is caught while still in use.
 
-use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant};
 
+use crate::records::{Queues, Side, Timeline, Work};
 use crate::state::{State, fake_drivers_state, lock};
-
-/// One of the two drivers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Side {
-    /// `libvulkan`.
-    Vulkan,
-    /// `libcuda`.
-    Cuda,
-}
-
-#[derive(Clone, Debug)]
-pub(crate) enum Work {
-    Wait(u64, u64),
-    Signal(u64, u64),
-    /// Needs an object of either driver to be alive.
-    Use(u64),
-    /// Moves bytes between host addresses: from, to, and how many.
-    Copy(usize, usize, usize),
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Timeline {
-    pub reached: u64,
-    /// The highest value that either driver, or the host, has been asked to signal.
-    pub issued: u64,
-}
-
-#[derive(Debug, Default)]
-pub(crate) struct Queues {
-    pub timelines: BTreeMap<u64, Timeline>,
-    pending: BTreeMap<(Side, u64), VecDeque<Work>>,
-}
 
 /// Runs the queues until `done` gives a result, or until the time is up.
 pub(crate) fn block<T>(timeout: Duration, done: impl Fn(&State) -> Option<T>) -> Option<T> {
@@ -55,16 +23,6 @@ pub(crate) fn block<T>(timeout: Duration, done: impl Fn(&State) -> Option<T>) ->
 }
 
 impl State {
-    /// Loses the Vulkan device or the CUDA context. Its unfinished work never runs.
-    pub fn lose(&mut self, side: Side) {
-        const ILLEGAL_ADDRESS: u32 = 700;
-        match side {
-            Side::Vulkan => self.vulkan.lost = true,
-            Side::Cuda => self.lost = Some(ILLEGAL_ADDRESS),
-        }
-        self.queues.pending.retain(|(of, _), _| *of != side);
-    }
-
     /// How many timelines are short of a value whose signal was issued.
     pub fn lagging(&mut self) -> usize {
         self.advance();

@@ -1,23 +1,14 @@
-//! What the fake remembers: calls, live objects and broken rules.
+//! The state that both fakes share, and that tests read and set.
 
-use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
-use crate::queues::{Queues, Side};
-use crate::vulkan::{Adapter, Vulkan};
+use crate::records::{Adapter, Call, CudaObject, Fault, Queues, Side, Vulkan};
 
-/// The `CUresult` of a failure.
-pub(crate) type Outcome = Result<(), u32>;
-
+/// How many GPUs CUDA lists.
 pub(crate) const DEVICES: usize = 2;
-const INVALID_CONTEXT: u32 = 201;
-const INVALID_HANDLE: u32 = 400;
 
-thread_local! {
-    pub(crate) static CONTEXT_STACK: RefCell<Vec<u64>> = const { RefCell::new(Vec::new()) };
-}
-
+/// Exported, so that a test reaches the loaded library's state and not that of its own copy.
 #[unsafe(no_mangle)]
 pub(crate) fn fake_drivers_state() -> &'static Mutex<State> {
     static STATE: LazyLock<Mutex<State>> = LazyLock::new(|| {
@@ -41,39 +32,6 @@ pub(crate) fn fake_drivers_state() -> &'static Mutex<State> {
 /// A failed assertion may hold the lock, and the test's objects must still drop.
 pub(crate) fn lock(state: &Mutex<State>) -> MutexGuard<'_, State> {
     state.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// One call to the driver.
-#[derive(Clone, Debug, Default)]
-pub struct Call {
-    /// The symbol that was called.
-    pub name: &'static str,
-    /// The bytes of each descriptor or number that is worth checking.
-    pub inputs: Vec<Vec<u8>>,
-    /// For an import by name, that name.
-    pub object_name: Option<String>,
-}
-
-/// A failure that is to come at one call.
-#[derive(Clone, Copy, Debug)]
-pub struct Fault {
-    /// The call's name.
-    pub call: &'static str,
-    /// How many calls of that name pass first.
-    pub after: usize,
-    /// Whether the call's side is lost there. Otherwise that one call finds no memory.
-    pub loses: bool,
-}
-
-#[derive(Debug)]
-pub(crate) struct Object {
-    pub kind: &'static str,
-    pub context: u64,
-    /// What must outlive it, or 0.
-    pub parent: u64,
-    pub size: u64,
-    /// The Vulkan object that it was imported from, or 0.
-    pub imports: u64,
 }
 
 /// The fake's state, which tests read and set.
@@ -107,7 +65,7 @@ pub struct State {
     pub violations: Vec<String>,
     pub(crate) vulkan: Vulkan,
     pub(crate) queues: Queues,
-    pub(crate) objects: BTreeMap<u64, Object>,
+    pub(crate) objects: BTreeMap<u64, CudaObject>,
     /// Handles that need no destructor, such as mip levels, each with the object that owns it.
     pub(crate) parts: BTreeMap<u64, u64>,
     pub(crate) link_log: usize,
@@ -144,6 +102,16 @@ impl State {
         let vulkan = self.vulkan.objects.values().map(|object| object.kind);
         let cuda = self.objects.values().map(|object| object.kind);
         cuda.chain(vulkan).collect()
+    }
+
+    /// Loses the Vulkan device or the CUDA context. Its unfinished work never runs.
+    pub fn lose(&mut self, side: Side) {
+        const ILLEGAL_ADDRESS: u32 = 700;
+        match side {
+            Side::Vulkan => self.vulkan.lost = true,
+            Side::Cuda => self.lost = Some(ILLEGAL_ADDRESS),
+        }
+        self.queues.pending.retain(|(of, _), _| *of != side);
     }
 
     /// Starts again with drivers that work, and gives the kinds of the objects that were left.
@@ -190,39 +158,8 @@ impl State {
         false
     }
 
-    pub(crate) fn begin(&mut self, name: &'static str) -> Outcome {
-        const OUT_OF_MEMORY: u32 = 2;
-        self.note(name);
-        let frees = [
-            "Destroy",
-            "Free",
-            "Release",
-            "Unload",
-            "Unregister",
-            "Unmap",
-            "Pop",
-            "EndCapture",
-        ];
-        if frees.iter().any(|word| name.contains(word)) {
-            return Ok(());
-        }
-        // Switching contexts only changes a value of the calling thread.
-        let struck = !name.contains("Current") && self.strikes(Side::Cuda, name);
-        let due = struck || self.fail_after == Some(0);
-        self.fail_after = self.fail_after.and_then(|count| count.checked_sub(1));
-        match self.lost {
-            _ if due => Err(OUT_OF_MEMORY),
-            Some(code) if !name.contains("Current") => Err(code),
-            _ => Ok(()),
-        }
-    }
-
     pub(crate) fn call(&mut self) -> &mut Call {
-        self.calls.last_mut().expect("`begin` recorded it")
-    }
-
-    pub(crate) fn record(&mut self, bytes: &[u8]) {
-        self.call().inputs.push(bytes.into());
+        self.calls.last_mut().expect("every call is noted first")
     }
 
     pub(crate) fn complain(&mut self, rule: &str) {
@@ -230,87 +167,9 @@ impl State {
         self.violations.push(format!("{name}: {rule}"));
     }
 
-    pub(crate) fn violate<T>(&mut self, code: u32, rule: &str) -> Result<T, u32> {
-        self.complain(rule);
-        Err(code)
-    }
-
-    pub(crate) fn context(&mut self) -> Result<u64, u32> {
-        match CONTEXT_STACK.with_borrow(|stack| stack.last().copied()) {
-            Some(context) => Ok(context),
-            None => self.violate(INVALID_CONTEXT, "no context is current"),
-        }
-    }
-
     pub(crate) fn new_handle(&mut self) -> u64 {
         // Far apart, so that a handle can be the address of an allocation.
         self.next_handle += 1 << 32;
         self.next_handle
-    }
-
-    /// The live object that `handle` is, or is a part of, checking that its context is current.
-    pub(crate) fn find(&mut self, handle: u64) -> Result<u64, u32> {
-        let (handle, current) = (*self.parts.get(&handle).unwrap_or(&handle), self.context()?);
-        match self.objects.get(&handle) {
-            None => self.violate(INVALID_HANDLE, "the object is not alive"),
-            Some(object) if object.context != current => {
-                self.violate(INVALID_CONTEXT, "the object's context is not current")
-            }
-            Some(_) => Ok(handle),
-        }
-    }
-
-    pub(crate) fn uses(&mut self, handles: &[u64]) -> Outcome {
-        handles
-            .iter()
-            .try_for_each(|&handle| self.find(handle).map(drop))
-    }
-
-    pub(crate) fn create(&mut self, out: &mut u64, kind: &'static str, parent: u64) -> Outcome {
-        let context = self.context()?;
-        let parent = if parent == 0 { 0 } else { self.find(parent)? };
-        *out = self.new_handle();
-        self.objects.insert(
-            *out,
-            Object {
-                kind,
-                context,
-                parent,
-                size: 0,
-                imports: 0,
-            },
-        );
-        Ok(())
-    }
-
-    pub(crate) fn create_part(&mut self, out: &mut u64, owner: u64) -> Outcome {
-        let owner = self.find(owner)?;
-        *out = self.new_handle();
-        self.parts.insert(*out, owner);
-        Ok(())
-    }
-
-    pub(crate) fn child(&self, parent: u64, kind: &str) -> Option<u64> {
-        let mut objects = self.objects.iter();
-        objects
-            .find(|(_, o)| o.parent == parent && o.kind == kind)
-            .map(|(&handle, _)| handle)
-    }
-
-    pub(crate) fn destroy(&mut self, handle: u64, kind: &str) -> Outcome {
-        self.find(handle)?;
-        if self
-            .objects
-            .get(&handle)
-            .is_none_or(|object| object.kind != kind)
-        {
-            return self.violate(INVALID_HANDLE, "the object is of another kind");
-        }
-        if self.objects.values().any(|object| object.parent == handle) {
-            return self.violate(INVALID_HANDLE, "something still depends on the object");
-        }
-        self.check_unused(handle);
-        self.objects.remove(&handle);
-        Ok(())
     }
 }

@@ -4,6 +4,8 @@ use std::ffi::c_void;
 
 use ash::vk;
 
+use crate::records::Adapter;
+
 /// Answers a call that first counts, then fills a list.
 fn enumerate<T: Copy>(items: &[T], count: &mut u32, out: *mut T) -> ash::prelude::VkResult<()> {
     *count = items.len() as u32;
@@ -45,7 +47,7 @@ fn enable_all<T: vk::TaggedStructure>(chain: *mut c_void) {
     }
 }
 
-fn properties(adapter: &super::Adapter) -> vk::PhysicalDeviceProperties {
+fn properties(adapter: &Adapter) -> vk::PhysicalDeviceProperties {
     let mut limits = vk::PhysicalDeviceLimits::default();
     fill(&mut limits, 0, 1 << 16);
     let limits = (limits.buffer_image_granularity(1).non_coherent_atom_size(1))

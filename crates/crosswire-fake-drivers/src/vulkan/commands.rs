@@ -6,9 +6,18 @@ use std::time::Duration;
 use ash::prelude::VkResult;
 use ash::vk::{self, Handle};
 
-use super::list;
-use crate::queues::{Side, Work, block};
+use crate::queues::block;
+use crate::records::{Side, Work};
 use crate::state::{State, fake_drivers_state, lock};
+
+/// The items of a list that a call was given.
+fn list<'a, T>(first: *const T, count: u32) -> &'a [T] {
+    if count == 0 {
+        return &[];
+    }
+    // SAFETY: Vulkan asks that a list which is not empty is valid throughout the call.
+    unsafe { std::slice::from_raw_parts(first, count as usize) }
+}
 
 impl State {
     fn reset(&mut self, commands: u64) -> VkResult<()> {

@@ -6,8 +6,10 @@ use std::ffi::{CStr, c_char};
 use std::os::fd::{FromRawFd, OwnedFd};
 use std::time::Duration;
 
-use crate::queues::{Side, Work, block};
-use crate::state::{CONTEXT_STACK, DEVICES, Outcome, State, fake_drivers_state, lock};
+use super::tracking::{CONTEXT_STACK, Outcome};
+use crate::queues::block;
+use crate::records::{Side, Work};
+use crate::state::{DEVICES, State, fake_drivers_state, lock};
 
 const INVALID_VALUE: u32 = 1;
 

@@ -1,0 +1,4 @@
+//! A fake `libcuda`. It runs no kernel.
+
+mod entry_points;
+mod tracking;
