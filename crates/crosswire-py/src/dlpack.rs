@@ -8,6 +8,7 @@ use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
+use crate::fork::refuse_if_forked;
 use crate::interpreter::release;
 
 const READ_ONLY: u64 = 1;
@@ -106,6 +107,7 @@ pub fn make_capsule(
     versioned: bool,
     read_only: bool,
 ) -> PyResult<Bound<'_, PyCapsule>> {
+    refuse_if_forked()?;
     let mut strides = vec![1_i64; shape.len()];
     for axis in (1..shape.len()).rev() {
         strides[axis - 1] = strides[axis].saturating_mul(shape[axis].max(1));

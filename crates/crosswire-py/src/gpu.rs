@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 use pyo3::prelude::*;
 
 use crate::error::{Raise, invalid};
+use crate::fork::note_open;
 use crate::interpreter::{Owned, interruptible};
 
 /// Seconds, of which infinity is as many as there can be.
@@ -75,6 +76,7 @@ impl Gpu {
         validate: Option<bool>,
     ) -> PyResult<Self> {
         use crosswire::GpuBuilder;
+        note_open()?;
         let mut builder = crosswire::Gpu::builder().timeout(duration(timeout)?);
         builder = device.into_iter().fold(builder, GpuBuilder::device);
         builder = validate.into_iter().fold(builder, GpuBuilder::validate);

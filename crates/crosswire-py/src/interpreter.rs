@@ -1,4 +1,4 @@
-//! Living beside the interpreter: the GIL, Ctrl-C, forks and exit.
+//! Living beside the interpreter: the GIL, Ctrl-C and exit.
 
 use std::cell::Cell;
 use std::mem::{self, ManuallyDrop};
@@ -13,7 +13,7 @@ use pyo3::ffi::{self, PyObject};
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
-use crate::error::invalid;
+use crate::fork::{is_forked, refuse_if_forked};
 
 /// How long a wait goes without looking for Ctrl-C.
 pub const SLICE: Duration = Duration::from_millis(50);
@@ -21,8 +21,6 @@ pub const SLICE: Duration = Duration::from_millis(50);
 static EXITING: AtomicBool = AtomicBool::new(false);
 /// The threads that [`with_gil`] has let in.
 static INSIDE: AtomicUsize = AtomicUsize::new(0);
-/// How many forks lie between this process and the one that loaded the module.
-static FORKS: AtomicUsize = AtomicUsize::new(0);
 
 thread_local! {
     /// Whether this is one of the executor's threads.
@@ -99,16 +97,10 @@ pub fn shut_out(py: Python<'_>) {
     // A step that is still inside has already outlasted its pipeline's deadline.
     let deadline = Instant::now() + Duration::from_secs(1);
     py.detach(|| {
-        while INSIDE.load(SeqCst) > 0 && Instant::now() < deadline {
+        while INSIDE.load(SeqCst) > 0 && !is_forked() && Instant::now() < deadline {
             thread::sleep(Duration::from_millis(1));
         }
     });
-}
-
-/// Notes that this process is a new child, which has none of the executor's threads.
-#[pyfunction]
-pub fn note_fork() {
-    FORKS.fetch_add(1, SeqCst);
 }
 
 /// Does `work`, which cannot be cut into slices, on a thread that Ctrl-C leaves behind.
@@ -135,32 +127,16 @@ pub fn interruptible<R: Send + 'static>(
 /// A field of a Python object whose destructor may wait or lock, and so runs without the GIL.
 ///
 /// A forked child leaks it, as its threads, locks and drivers are the parent's.
-pub struct Owned<T: Send> {
-    value: ManuallyDrop<T>,
-    forks: usize,
-}
+pub struct Owned<T: Send>(ManuallyDrop<T>);
 
 impl<T: Send> Owned<T> {
     pub fn new(value: T) -> Self {
-        Self {
-            value: ManuallyDrop::new(value),
-            forks: FORKS.load(SeqCst),
-        }
-    }
-
-    pub fn is_inherited(&self) -> bool {
-        self.forks != FORKS.load(SeqCst)
+        Self(ManuallyDrop::new(value))
     }
 
     /// The value, for a call that needs the executor.
     pub fn live(&self) -> PyResult<&T> {
-        match self.is_inherited() {
-            false => Ok(&self.value),
-            true => Err(invalid(
-                "this object was made before the process forked\n\
-                 help: open a `Gpu` in each process, and start processes with \"spawn\"",
-            )),
-        }
+        refuse_if_forked().map(|()| &*self.0)
     }
 }
 
@@ -168,15 +144,15 @@ impl<T: Send> Deref for Owned<T> {
     type Target = T;
 
     fn deref(&self) -> &T {
-        &self.value
+        &self.0
     }
 }
 
 impl<T: Send> Drop for Owned<T> {
     fn drop(&mut self) {
-        if !self.is_inherited() {
+        if !is_forked() {
             // SAFETY: the field is not used again.
-            let value = unsafe { ManuallyDrop::take(&mut self.value) };
+            let value = unsafe { ManuallyDrop::take(&mut self.0) };
             Python::attach(|py| py.detach(|| drop(value)));
         }
     }

@@ -10,6 +10,7 @@ mod dlpack;
 mod draw;
 mod error;
 mod fence;
+mod fork;
 mod gpu;
 mod graph;
 mod interpreter;
@@ -24,9 +25,10 @@ mod _native {
         args::{Arg, Buffer, Image, ImageDesc, Input},
         dlpack::{describe_capsule, make_capsule},
         fence::Fence,
+        fork::{note_fork, refuse_if_forked},
         gpu::{Gpu, Kernel, Program, Shader, Trace},
         graph::{Graph, Step},
-        interpreter::{note_fork, shut_out},
+        interpreter::shut_out,
         memory::{Memory, Pinned, StoredImage},
         run::{Kept, Output, Pipeline, Plan, Run},
     };

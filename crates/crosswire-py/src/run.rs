@@ -10,6 +10,7 @@ use pyo3::types::PyByteArray;
 
 use crate::args::Input;
 use crate::error::{Raise, exception, invalid};
+use crate::fork::is_forked;
 use crate::gpu::duration;
 use crate::graph::Step;
 use crate::interpreter::{Owned, SLICE, interruptible};
@@ -112,7 +113,7 @@ impl Pipeline {
     }
 
     fn close(&self, py: Python<'_>) -> PyResult<()> {
-        if self.pipeline.is_inherited() {
+        if is_forked() {
             return Ok(());
         }
         let pipeline = self.pipeline.lock().take();

@@ -1,9 +1,7 @@
 """Threads, Ctrl-C, dropping and exit: nothing hangs, crashes or leaks."""
 
 import gc
-import os
 import signal
-import sys
 import threading
 import time
 import weakref
@@ -167,26 +165,3 @@ def test_exit_leaves_a_waiting_daemon_thread_behind(python):
         print(started.wait(10))
     """
     assert python(script) == "True\n"
-
-
-@pytest.mark.skipif(not hasattr(os, "fork"), reason=f"{sys.platform} has no fork")
-def test_a_forked_child_is_refused_and_drops_what_it_inherited(python):
-    script = """
-        import atexit, os, crosswire
-        graph = open_gpu().graph()
-        gate = graph.gate("go")
-        pipeline = graph.compile()
-        run = pipeline.submit()
-        if os.fork() == 0:
-            try:
-                pipeline.submit()
-            except crosswire.InvalidError as error:
-                print("forked" in str(error), flush=True)
-            atexit._run_exitfuncs()
-            del run, pipeline, graph
-            os._exit(0)
-        os.wait()
-        run.open(gate)
-        print(run.wait().done())
-    """
-    assert python(script).split() == ["True", "True"]

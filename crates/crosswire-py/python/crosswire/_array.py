@@ -111,6 +111,7 @@ class Array(Shaped):
         return np.array(self, dtype) if copy else np.asarray(self, dtype)
 
     def _interface(self, read_only: bool) -> dict[str, Any]:
+        _native.refuse_if_forked()
         data, typestr = (self._address, read_only), NUMPY[self.dtype].str
         return {
             "version": 3,
