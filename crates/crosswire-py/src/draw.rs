@@ -3,9 +3,10 @@
 use crosswire::{Draw, Topology};
 use pyo3::prelude::*;
 
-use crate::args::{Buffer, Image, choose, count, with_words};
+use crate::args::{Buffer, Image, choose, with_words};
 use crate::error::invalid;
 use crate::gpu::Program;
+use crate::input::count;
 
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]

@@ -1,38 +1,21 @@
 //! Declaring a graph.
 
-use crosswire::{CopyEnd, Options, StepId};
+use crosswire::{CopyEnd, Options};
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use pyo3::prelude::*;
 
-use crate::args::{Arg, Buffer, Image, ImageDesc, Input, size};
+use crate::args::{Arg, Buffer, Image, ImageDesc};
 use crate::draw::Settings;
 use crate::error::{Raise, invalid};
+use crate::function::{Function, accesses};
 use crate::gpu::{Gpu, Kernel, Program, Shader, duration};
+use crate::input::{Input, size};
 use crate::interpreter::{Owned, interruptible};
 use crate::memory::{Memory, Pinned, StoredImage};
 use crate::run::{Kept, Output, Pipeline};
-use crate::step::{Function, accesses};
+use crate::step::{Head, Step};
 
 const COMPILED: &str = "the graph has already been compiled\nhelp: start another with `Gpu.graph`";
-
-#[pyclass(frozen, from_py_object, module = "crosswire._native")]
-#[derive(Clone, Copy)]
-pub struct Step {
-    id: StepId,
-    pub gate: Option<crosswire::Gate>,
-}
-
-/// A step's label, and the steps that it follows.
-#[derive(FromPyObject)]
-struct Head(String, Vec<Step>);
-
-impl Head {
-    fn finish<K>(&self, step: crosswire::Step<'_, K>) -> Step {
-        let follow = |step, earlier: &Step| crosswire::Step::after(step, earlier.id);
-        let id = self.1.iter().fold(step, follow).id();
-        Step { id, gate: None }
-    }
-}
 
 #[derive(FromPyObject)]
 enum End {
@@ -132,9 +115,7 @@ impl Graph {
     }
 
     fn gate(&self, label: &str) -> PyResult<Step> {
-        let gate = self.open()?.gate(label);
-        let (id, gate) = (gate.into(), Some(gate));
-        Ok(Step { id, gate })
+        Ok(self.open()?.gate(label).into())
     }
 
     fn dispatch(

@@ -11,8 +11,10 @@ mod draw;
 mod error;
 mod fence;
 mod fork;
+mod function;
 mod gpu;
 mod graph;
+mod input;
 mod interpreter;
 mod memory;
 mod run;
@@ -22,15 +24,17 @@ mod step;
 mod _native {
     #[pymodule_export]
     use crate::{
-        args::{Arg, Buffer, Image, ImageDesc, Input},
+        args::{Arg, Buffer, Image, ImageDesc},
         dlpack::{describe_capsule, make_capsule},
         fence::Fence,
         fork::{note_fork, refuse_if_forked},
         gpu::{Gpu, Kernel, Program, Shader, Trace},
-        graph::{Graph, Step},
+        graph::Graph,
+        input::Input,
         interpreter::shut_out,
         memory::{Memory, Pinned, StoredImage},
         run::{Kept, Output, Pipeline, Plan, Run},
+        step::Step,
     };
 
     #[pymodule_export]

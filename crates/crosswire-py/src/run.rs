@@ -8,12 +8,12 @@ use parking_lot::Mutex;
 use pyo3::prelude::*;
 use pyo3::types::PyByteArray;
 
-use crate::args::Input;
 use crate::error::{Raise, exception, invalid};
 use crate::fork::is_forked;
 use crate::gpu::duration;
-use crate::graph::Step;
+use crate::input::Input;
 use crate::interpreter::{Owned, SLICE, interruptible};
+use crate::step::Step;
 
 #[pyclass(frozen, module = "crosswire._native")]
 pub struct Output(pub crosswire::Output<u8>);

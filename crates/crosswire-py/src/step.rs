@@ -1,76 +1,30 @@
-//! Calls a step that is a Python function.
-//!
-//! A pipeline holds no Python object: each run brings the callable that knows its functions. So
-//! Python's collector can free a pipeline whose steps refer back to its owner.
+//! The handle of a step or gate, and what every step is declared with.
 
-use std::sync::Arc;
-
-use crosswire::{Context, Input, Read, StepResult, Write};
+use crosswire::StepId;
 use pyo3::prelude::*;
 
-use crate::args::Buffer;
-use crate::error::Raised;
-use crate::interpreter::{Owned, call_outliving, enter_step};
-
-/// The buffers that a function only reads, then those that it writes.
-pub type Accesses = (Vec<Read<u8>>, Vec<Write<u8>>);
-
-/// `writes` says of each buffer whether the step needs its old contents.
-pub fn accesses(reads: Vec<Buffer>, writes: Vec<(Buffer, bool)>) -> Accesses {
-    let write = |(Buffer(buffer), keeps)| match keeps {
-        true => buffer.update(),
-        false => buffer.write(),
-    };
-    (
-        reads.into_iter().map(|buffer| buffer.0.read()).collect(),
-        writes.into_iter().map(write).collect(),
-    )
-}
-
-/// What keeps the memory of a step's arrays valid.
-#[pyclass(frozen, module = "crosswire._native")]
-struct Hold(Option<Arc<dyn Send + Sync>>);
-
-impl Drop for Hold {
-    fn drop(&mut self) {
-        // Usually the step has a handle too, and giving up the GIL would only delay it.
-        let last = self.0.take().filter(|hold| Arc::strong_count(hold) == 1);
-        drop(last.map(Owned::new));
-    }
-}
-
-/// One of a graph's functions.
+#[pyclass(frozen, from_py_object, module = "crosswire._native")]
 #[derive(Clone, Copy)]
-pub struct Function {
-    pub caller: Input<Py<PyAny>>,
-    pub index: usize,
+pub struct Step {
+    id: StepId,
+    pub gate: Option<crosswire::Gate>,
 }
 
-impl Function {
-    pub fn on_host(
-        self,
-        context: &Context<'_>,
-        (reads, writes): (Vec<&[u8]>, Vec<&mut [u8]>),
-    ) -> StepResult {
-        let reads = reads.into_iter().map(|view| view.as_ptr() as u64);
-        let writes = writes.into_iter().map(|view| view.as_mut_ptr() as u64);
-        self.call(context, None, reads.chain(writes).collect())
+impl From<crosswire::Gate> for Step {
+    fn from(gate: crosswire::Gate) -> Self {
+        let (id, gate) = (gate.into(), Some(gate));
+        Self { id, gate }
     }
+}
 
-    pub fn call(
-        self,
-        context: &Context<'_>,
-        stream: Option<usize>,
-        addresses: Vec<u64>,
-    ) -> StepResult {
-        let caller = context.input(self.caller)?;
-        let memory: Arc<dyn Send + Sync> = Arc::new(context.hold_memory());
-        let called = enter_step(|py| {
-            let hold = Hold(Some(memory.clone()));
-            ((self.index, context.run(), stream, hold, addresses).into_pyobject(py))
-                .and_then(|args| call_outliving(caller.bind(py), &args))
-                .map_err(|error| Raised::new(py, error))
-        });
-        Ok(called.ok_or("the interpreter is exiting")??)
+/// A step's label, and the steps that it follows.
+#[derive(FromPyObject)]
+pub struct Head(pub String, Vec<Step>);
+
+impl Head {
+    pub fn finish<K>(&self, step: crosswire::Step<'_, K>) -> Step {
+        let follow = |step, earlier: &Step| crosswire::Step::after(step, earlier.id);
+        let id = self.1.iter().fold(step, follow).id();
+        Step { id, gate: None }
     }
 }
