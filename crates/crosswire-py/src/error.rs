@@ -30,12 +30,12 @@ impl fmt::Display for Raised {
 
 impl std::error::Error for Raised {}
 
-/// An exception of the class that `errors.py` has for `kind`.
+/// An exception of the class that `_errors.py` has for `kind`.
 pub fn exception(kind: ErrorKind, message: &str, step: Option<&str>) -> PyErr {
     Python::attach(|py| {
-        let errors = py.import("crosswire.errors")?;
+        let errors = py.import("crosswire._errors")?;
         errors
-            .call_method1("_from_native", (format!("{kind:?}"), message, step))
+            .call_method1("from_native", (format!("{kind:?}"), message, step))
             .map(PyErr::from_value)
     })
     .unwrap_or_else(|error| error)

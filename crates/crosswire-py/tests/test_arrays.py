@@ -57,7 +57,8 @@ def test_a_steps_array_holds_its_memory_until_it_is_dropped(software):
     kept.pop(0)
     assert software.memory() == used
     kept.clear()
-    assert sum(used[:2]) - sum(software.memory()[:2]) >= 4 << 24
+    left = software.memory()
+    assert used.device + used.pinned - left.device - left.pinned >= 4 << 24
 
 
 def test_arrays_outlive_their_gpu():

@@ -3,19 +3,14 @@
 Write the steps in the order you would run them, and say what each touches. The result is as if they
 ran in that order. Start with `Gpu`, declare steps on a `Graph`, compile it to a `Pipeline`, and read
 each `Run`.
+
+Only `Gpu`, `Sampler` and the exceptions are made by calling their class. The other classes are here
+for annotations and `isinstance`: methods give them out, and their constructors are not public.
 """
 
 from ._array import Array
 from ._calls import CurrentStep, current_step
-from ._gpu import Gpu, MemoryUse, Trace
-from ._graph import Graph
-from ._memory import Persistent, PersistentImage, Pinned
-from ._native import VERSION as __version__
-from ._native import Plan, Program, Shader
-from ._resources import Access, Buffer, Image, Input, Kept, Output, Param, Ring, Sampler
-from ._run import Pipeline, Run
-from ._steps import Gate, Kernel, Step
-from .errors import (
+from ._errors import (
     CompileError,
     DriverError,
     Error,
@@ -27,6 +22,14 @@ from .errors import (
     TimedOutError,
     UnavailableError,
 )
+from ._gpu import Gpu, MemoryUse, Trace
+from ._graph import Graph
+from ._memory import Persistent, PersistentImage, Pinned
+from ._native import VERSION as __version__
+from ._native import Plan, Program, Shader
+from ._resources import Access, Buffer, Image, Input, Kept, Output, Param, Ring, Sampler
+from ._run import Pipeline, Run
+from ._steps import Gate, Kernel, Step
 
 __all__ = [
     "Access",

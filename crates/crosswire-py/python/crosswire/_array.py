@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _native
+from ._errors import InvalidError
 from ._types import DLPACK, NUMPY, Layout, Shaped
-from .errors import InvalidError
 
 CPU, CUDA = (1, 0), 2
 # The number that DLPack, the CUDA array interface and the driver all give the default stream.

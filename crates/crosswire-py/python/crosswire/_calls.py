@@ -14,19 +14,21 @@ import numpy as np
 
 from . import _native
 from ._array import CPU, DEFAULT_STREAM, Array, Source, device_of
+from ._errors import InvalidError
 from ._resources import Input
 from ._types import Layout
-from .errors import InvalidError
 
 Arrays: TypeAlias = Literal["torch", "cupy", "dlpack"]
 
 _local = threading.local()
 
 
-class CurrentStep(NamedTuple):
+@dataclass(frozen=True)
+class CurrentStep:
     """The call that is under way on this thread."""
 
     label: str
+    """The step's label."""
     run: int
     """How many runs of the pipeline were submitted before this one."""
     stream: int | None

@@ -3,8 +3,9 @@
 import os
 import weakref
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 from . import _native
 from ._graph import Graph
@@ -17,8 +18,11 @@ from ._types import Layout, ShapeLike, as_tuple, on_host, whole
 Code: TypeAlias = "str | bytes | os.PathLike[str]"
 
 
-class MemoryUse(NamedTuple):
-    """The bytes that a `Gpu` has allocated, and the number of allocations so far."""
+@dataclass(frozen=True)
+class MemoryUse:
+    """The bytes of GPU and of pinned host memory that a `Gpu` holds, the most that it has held of
+    each, and the number of allocations so far.
+    """
 
     device: int
     pinned: int
@@ -152,10 +156,19 @@ class Gpu:
         return persistent
 
     def persistent_image(
-        self, label: str, width: int, height: int, format: str = "rgba8unorm", **more: int
+        self,
+        label: str,
+        width: int,
+        height: int,
+        format: str = "rgba8unorm",
+        *,
+        layers: int | None = None,
+        depth: int | None = None,
+        levels: int = 1,
     ) -> PersistentImage:
         """Allocates a zeroed image that keeps its contents. It takes what `Graph.image` takes."""
-        return PersistentImage(self._native, label, ImageKind.of(width, height, format, **more))
+        kind = ImageKind.of(width, height, format, layers, depth, levels)
+        return PersistentImage(self._native, label, kind)
 
     def pinned(self, data: Any) -> Pinned:
         """Copies a NumPy array or a PyTorch tensor to pinned host memory."""

@@ -3,12 +3,12 @@
 from typing import Any, TypeVar, overload
 
 from . import _native
+from ._errors import InvalidError
 from ._memory import Persistent, PersistentImage
 from ._resources import Argument, Buffer, Image, ImageKind, Input, Kept, Output, Param, Ring, packer
 from ._run import Pipeline, Wrappers
 from ._steps import Steps
 from ._types import Layout, ShapeLike, whole
-from .errors import InvalidError
 
 AnyInput = TypeVar("AnyInput", bound=Input)
 
@@ -78,7 +78,7 @@ class Graph(Steps):
         buffer, slot = self._native.argument(label, layout.nbytes)
         return Buffer(label, layout, buffer, self._declare(Argument(label, slot, layout)))
 
-    def param(self, label: str, dtype: Any = "float32", shape: ShapeLike = ()) -> Param:
+    def param(self, label: str, dtype: Any = "float32", *, shape: ShapeLike = ()) -> Param:
         """A scalar, or an array of up to 128 bytes, that each run sets."""
         self._check_label(label)
         layout = Layout.of(shape, dtype)

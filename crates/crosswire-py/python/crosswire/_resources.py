@@ -4,12 +4,12 @@ import math
 import operator
 import struct
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, Literal, TypeAlias
 
 from . import _native
+from ._errors import InvalidError
 from ._types import NUMPY, Layout, Shaped, ShapeLike, as_tuple, fitting, whole
-from .errors import InvalidError
 
 Mode: TypeAlias = Literal["read", "write", "update"]
 
@@ -19,16 +19,20 @@ class Sampler:
     """A way to read an image at coordinates from 0 to 1."""
 
     filter: Literal["nearest", "linear"] = "linear"
+    _: KW_ONLY
     wrap: Literal["clamp", "repeat", "mirror"] = "clamp"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Access:
     """A buffer or image with what a step does to it."""
 
-    resource: "Buffer | Image"
-    mode: Mode
-    sampler: Sampler | None = None
+    _resource: "Buffer | Image"
+    _mode: Mode
+    _sampler: Sampler | None = None
+
+    def __repr__(self) -> str:
+        return f"<crosswire.Access: {self._mode} {self._resource.label!r}>"
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,8 +46,8 @@ class Input:
 class Param(Input):
     """A scalar or a small array that each run sets, for shaders and kernels as well as functions."""
 
-    _native: _native.Input
-    _pack: Callable[[Any], bytes]
+    _native: "_native.Input" = field(repr=False)
+    _pack: Callable[[Any], bytes] = field(repr=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,7 +136,7 @@ class Buffer(Shaped):
 class Ring:
     """A few buffers that all of a pipeline's runs use in turn."""
 
-    _slots: list[Buffer]
+    _slots: list[Buffer] = field(repr=False)
 
     def slot(self, turn: int) -> Buffer:
         """The slot for the `turn`th use: `turn` modulo the number of slots."""
@@ -152,9 +156,9 @@ class ImageKind:
         width: int,
         height: int,
         format: str,
-        layers: int | None = None,
-        depth: int | None = None,
-        levels: int = 1,
+        layers: int | None,
+        depth: int | None,
+        levels: int,
     ) -> "ImageKind":
         """Checks the description as the user gave it."""
         for side in (width, height, layers or 0, depth or 0, levels):

@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 from . import _native
 from ._array import CPU, DEFAULT_STREAM, Array, Source, borrow, device_of, stream_handle
 from ._calls import Caller, Function
+from ._errors import Error, InvalidError, QueueFullError
 from ._memory import Persistent
 from ._resources import Argument, Input, Kept, Output, Param
 from ._steps import Gate
 from ._types import as_tuple
-from .errors import Error, InvalidError, QueueFullError
 
 # The callers' tensors that runs are using, by address and size. Runs that share a wrapper are ordered.
 Wrappers: TypeAlias = "weakref.WeakValueDictionary[tuple[int, int], _native.Memory]"
@@ -201,21 +201,21 @@ class Run:
         """Opens a gate, from any thread."""
         self._native.open(gate._native)
 
-    def read(self, output: Output, timeout: float | None = None) -> NDArray[Any]:
+    def read(self, output: Output, *, timeout: float | None = None) -> NDArray[Any]:
         """Waits for the steps that an output depends on, and gives a copy of it."""
         if type(output) is Output and output._small:
             data = self._native.read(output._native, timeout)
             return np.ndarray(output._layout.shape, output._numpy, data)
-        return self.view(output, timeout).copy()
+        return self.view(output, timeout=timeout).copy()
 
-    def view(self, output: Output, timeout: float | None = None) -> NDArray[Any]:
+    def view(self, output: Output, *, timeout: float | None = None) -> NDArray[Any]:
         """Like `read`, but read-only and in place. The array holds the run, and never changes."""
         if not isinstance(output, Output):
             raise InvalidError(f"{output!r} is not a result on the host\nhelp: use `Graph.output`")
         address = self._native.host_address(output._native, timeout)
         return np.asarray(Array(Source(self._native), address, output._layout, CPU, False))
 
-    def array(self, kept: Kept, timeout: float | None = None) -> Array:
+    def array(self, kept: Kept, *, timeout: float | None = None) -> Array:
         """A kept buffer in place, once the whole run is issued. Taking it through DLPack makes the
         consumer's stream wait for the run. The array holds the run, so no later run changes it.
         """
@@ -227,13 +227,13 @@ class Run:
         )
         return Array(_Result(self, timeout), address, kept._layout, device, True)
 
-    def tensor(self, kept: Kept, timeout: float | None = None) -> Any:
+    def tensor(self, kept: Kept, *, timeout: float | None = None) -> Any:
         """`array` as a PyTorch tensor, ready for use on the current stream."""
         import torch
 
-        return torch.from_dlpack(self.array(kept, timeout))
+        return torch.from_dlpack(self.array(kept, timeout=timeout))
 
-    def order_stream(self, stream: Any, timeout: float | None = None) -> None:
+    def order_stream(self, stream: Any, *, timeout: float | None = None) -> None:
         """Waits until the whole run is issued, then makes a CUDA stream wait for its end. On the
         software path it waits for the end itself.
         """

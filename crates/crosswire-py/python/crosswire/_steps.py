@@ -1,17 +1,17 @@
 """The half of `Graph` that declares steps."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
 from . import _native
 from ._calls import Arrays, Function, Slot
+from ._errors import InvalidError
 from ._memory import Pinned
 from ._resources import Access, Buffer, Image, Input, Param, Sampler
 from ._types import Layout, as_tuple, fitting, on_host, whole
-from .errors import InvalidError
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,7 +19,7 @@ class Step:
     """A step of a graph, for a later one's `after`."""
 
     label: str
-    _native: _native.Step
+    _native: "_native.Step" = field(repr=False)
 
 
 class Gate(Step):
@@ -28,11 +28,11 @@ class Gate(Step):
 
 @dataclass(frozen=True, eq=False)
 class Kernel:
-    """A CUDA kernel, ready for `Graph.launch`."""
+    """A CUDA kernel, ready for `Graph.launch`. `name` is its entry point."""
 
     name: str
-    _native: _native.Kernel
-    _twin: Callable[..., object] | None
+    _native: "_native.Kernel" = field(repr=False)
+    _twin: Callable[..., object] | None = field(repr=False)
 
 
 After: TypeAlias = Step | Sequence[Step]
@@ -233,8 +233,8 @@ class Steps:
             )
         if isinstance(arg, Input) and self._inputs.get(arg.label) is not arg:
             raise InvalidError(f"step {label!r}: input {arg.label!r} belongs to another graph")
-        if isinstance(arg, Access) and isinstance(arg.resource, Buffer) and arg.mode != "read":
-            self._written.add(arg.resource._argument)
+        if isinstance(arg, Access) and isinstance(arg._resource, Buffer) and arg._mode != "read":
+            self._written.add(arg._resource._argument)
 
     def _args(self, label: str, args: Sequence[Any]) -> list[_native.Arg]:
         natives = []
@@ -290,16 +290,16 @@ class Steps:
             if not isinstance(arg, Access):
                 given.append(arg)
                 continue
-            buffer, written = arg.resource, arg.mode != "read"
+            buffer, written = arg._resource, arg._mode != "read"
             if isinstance(buffer, Image):
                 buffer = self._texels(buffer)
-                if arg.mode != "write":
-                    self.copy(f"{label} (from image)", arg.resource, buffer, after=after)
+                if arg._mode != "write":
+                    self.copy(f"{label} (from image)", arg._resource, buffer, after=after)
                 if written:
-                    copies_back.append((buffer, arg.resource))
+                    copies_back.append((buffer, arg._resource))
             given.append(Slot(buffer._layout, written, len(writes if written else reads)))
             if written:
-                writes.append((buffer._native, arg.mode == "update"))
+                writes.append((buffer._native, arg._mode == "update"))
             else:
                 reads.append(buffer._native)
         call = Function(label, function, given, len(reads), arrays, self._gpu)
@@ -314,11 +314,11 @@ class Steps:
 
 def _native_arg(arg: Any) -> _native.Arg:
     if isinstance(arg, Access):
-        if isinstance(arg.resource, Buffer):
-            return arg.resource._native.arg(arg.resource.dtype, arg.mode)
-        sampler = arg.sampler
-        return arg.resource._native.arg(
-            arg.mode, (sampler.filter, sampler.wrap) if sampler else None
+        if isinstance(arg._resource, Buffer):
+            return arg._resource._native.arg(arg._resource.dtype, arg._mode)
+        sampler = arg._sampler
+        return arg._resource._native.arg(
+            arg._mode, (sampler.filter, sampler.wrap) if sampler else None
         )
     if isinstance(arg, Param):
         return arg._native.arg()

@@ -10,7 +10,7 @@ from typing import Any, SupportsIndex, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from .errors import InvalidError
+from ._errors import InvalidError
 
 ShapeLike: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 

@@ -55,6 +55,10 @@ _KINDS: dict[str, type[Error]] = {
     "Driver": DriverError,
 }
 
+# Tracebacks and pickles name each as users import it.
+for _class in (Error, *_KINDS.values()):
+    _class.__module__ = "crosswire"
+
 # The remedies that the Rust API words differently.
 _IN_PYTHON = {
     "`Options::max_runs`": "`max_runs`, and drop arrays of results",
@@ -67,7 +71,8 @@ _IN_PYTHON = {
 }
 
 
-def _from_native(kind: str, message: str, step: str | None) -> Error:
+def from_native(kind: str, message: str, step: str | None) -> Error:
+    """The exception for one of the Rust API's errors."""
     for rust, python in _IN_PYTHON.items():
         message = message.replace(rust, python)
     error = _KINDS.get(kind, Error)(message)
