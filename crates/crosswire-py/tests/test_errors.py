@@ -55,6 +55,12 @@ MISTAKES = {
     "choose among.*rgba8unorm": lambda graph, x, _: graph.image("i", 4, 4, "rgb8"),
     'image "i"': lambda graph, x, _: graph.image("i", 0, 4),
     "several levels": lambda graph, x, _: graph.output(graph.image("i", 4, 4, levels=2)),
+    "None is not an element": lambda graph, x, _: graph.buffer("b", 4, None),
+    "f4,, is not an element": lambda graph, x, _: graph.buffer("b", 4, "f4,,"),
+    "`Persistent` or": lambda graph, x, _: graph.use(x),
+    "'f' takes a `Buffer`": lambda graph, x, _: graph.fill("f", graph.image("i", 4, 4)),
+    "use `copy`": lambda graph, x, _: graph.upload("u", x[:4], x[4:8]),
+    "Python objects": lambda graph, x, count: graph.dispatch("d", count, 1, np.array([None])),
     "cannot have a step": lambda graph, x, _: x[::2],
     "its first axis": lambda graph, x, _: x[0, 0],
     "cannot become": lambda graph, x, _: x.reshape((-1, 7)),
@@ -82,6 +88,69 @@ def test_a_mistake_in_a_graph_is_named(counting, count, message):
     with pytest.raises(crosswire.Error, match=message):
         MISTAKES[message](graph, x, count)
         graph.compile()
+
+
+@pytest.mark.parametrize("step", ["output", "copy", "upload", "fill", "host"])
+def test_a_persistent_buffer_must_be_brought_into_the_graph(gpu, counting, step):
+    (graph, x), stored = counting, gpu.persistent("stored", 256, "uint32")
+    with pytest.raises(InvalidError, match="`Graph.use`"):
+        {
+            "output": lambda: graph.output(stored),
+            "copy": lambda: graph.copy("step", x, stored),
+            "upload": lambda: graph.upload("step", stored, stored.read()),
+            "fill": lambda: graph.fill("step", stored),
+            "host": lambda: graph.host(stored)(print),
+        }[step]()
+
+
+@pytest.mark.parametrize(
+    "wrong", [{"threads": (1, 1, 1, 2)}, {"block": (1, 1, 1, 2)}, {"shared_bytes": -1}]
+)
+def test_a_launch_is_checked_on_the_software_path_too(gpu, programs, wrong):
+    add = gpu.kernel(programs / "add.cu", "add", twin=print)
+    with pytest.raises(InvalidError, match=f"`{next(iter(wrong))}`"):
+        gpu.graph().launch("add", add, **{"threads": 1} | wrong)
+
+
+def test_pinned_memory_of_another_dtype_is_not_reinterpreted(gpu):
+    graph, ones = gpu.graph(), gpu.pinned(np.float32([1, 1]))
+    x = graph.buffer("x", 2, "int32")
+    with pytest.raises(InvalidError, match="uploads float32 into 'x', which is int32"):
+        graph.upload("load", x, ones)
+    graph.upload("load", x.reshape(2, "float32"), ones)
+    result = graph.output(x)
+    assert graph.compile().submit().read(result)[0] == 0x3F800000
+
+
+def test_a_graph_with_a_gate_cannot_be_streamed(gpu):
+    graph = gpu.graph()
+    graph.gate("go")
+    with pytest.raises(InvalidError, match="gates"):
+        next(graph.compile(timeout=1).stream([{}]))
+
+
+def test_a_compiled_graph_cannot_change_its_pipeline(gpu):
+    graph = gpu.graph()
+    pipeline = graph.compile()
+    graph.input("late")
+    with pytest.raises(InvalidError, match="'late' is not an input"):
+        pipeline.submit(late=1)
+
+
+def test_a_tensor_that_a_failed_run_should_have_written_is_replaced_by_a_copy():
+    graph = crosswire.Gpu(software=True).graph()
+
+    @graph.cuda(graph.argument("x", 1).update(), graph.input("by"), arrays="cupy")
+    def increase(x, by):
+        x += 1 / by
+
+    pipeline, mine = graph.compile(), np.zeros(1, "float32")
+    failed, reader = pipeline.submit(x=mine, by=0), pipeline.submit(x=mine, by=1)
+    for run, message in (failed, "ZeroDivisionError"), (reader, "pass a copy"):
+        with pytest.raises(crosswire.StepError, match=message):
+            run.wait()
+    pipeline.submit(x=(copy := mine.copy()), by=1).wait()
+    assert (mine[0], copy[0]) == (0, 1)
 
 
 @pytest.mark.parametrize(

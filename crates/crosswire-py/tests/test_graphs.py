@@ -70,6 +70,20 @@ def test_arrays_of_any_strides_go_up_and_come_back(gpu, dtype):
     np.testing.assert_array_equal(got, np.roll(data, -1, 0), strict=True)
 
 
+def test_an_index_of_a_narrow_type_does_not_wrap_around(gpu):
+    graph, rows = gpu.graph(), np.arange(400, dtype="int32").reshape(100, 4)
+    result = graph.output(graph.use(gpu.persistent_from("rows", rows))[np.uint8(20)])
+    assert list(graph.compile().submit().read(result)) == list(rows[20])
+
+
+def test_numbers_are_rounded_to_bfloat16(gpu):
+    stored, graph = gpu.persistent("stored", 6, "bfloat16"), gpu.graph()
+    stored.write([0, 0, 1 + 2**-8, 1 + 3 * 2**-8, -np.inf, np.nan])
+    graph.fill("ones", graph.use(stored)[:2], 1)
+    graph.compile().submit()
+    assert list(stored.read()) == [0x3F80, 0x3F80, 0x3F80, 0x3F82, 0xFF80, 0x7FC0]
+
+
 def test_seven_layers_pass_through_three_slots_run_after_run(gpu):
     graph = gpu.graph()
     ring, seen = graph.ring("weights", 64, "int32", slots=3), graph.buffer("seen", (7, 64), "int32")

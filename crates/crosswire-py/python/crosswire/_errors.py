@@ -61,6 +61,7 @@ for _class in (Error, *_KINDS.values()):
 
 # The remedies that the Rust API words differently.
 _IN_PYTHON = {
+    'help: write "': 'help: if it is a tensor, pass a copy of it; or else write "',
     "`Options::max_runs`": "`max_runs`, and drop arrays of results",
     "`Sampler::NEAREST`": '`Sampler("nearest")`',
     "`Gpu::software`": "`Gpu(software=True)`",

@@ -7,7 +7,7 @@ from ._errors import InvalidError
 from ._memory import Persistent, PersistentImage
 from ._resources import Argument, Buffer, Image, ImageKind, Input, Kept, Output, Param, Ring, packer
 from ._run import Pipeline, Wrappers
-from ._steps import Steps
+from ._steps import Steps, expect
 from ._types import Layout, ShapeLike, whole
 
 AnyInput = TypeVar("AnyInput", bound=Input)
@@ -63,6 +63,7 @@ class Graph(Steps):
     def use(self, persistent: PersistentImage) -> Image: ...
     def use(self, persistent: Persistent | PersistentImage) -> Buffer | Image:
         """Brings in a buffer or image that keeps its contents."""
+        expect("`use`", persistent, Persistent, PersistentImage)
         label = persistent.label
         if isinstance(persistent, Persistent):
             return Buffer(label, persistent._layout, self._native.use_memory(persistent._native))
@@ -127,9 +128,11 @@ class Graph(Steps):
         timeout = self._timeout if timeout is None else timeout
         native = self._native.compile(switches, whole(max_runs, "`max_runs`"), timeout)
         functions, self._functions = self._functions, []
-        return Pipeline(native, self._gpu, self._wrappers, functions, self._inputs, self._written)
+        inputs, written = dict(self._inputs), set(self._written)
+        return Pipeline(native, self._gpu, self._wrappers, functions, inputs, written, self._gated)
 
     def _linear(self, source: Buffer | Image) -> Buffer:
+        expect("a result", source, Buffer, Image)
         if isinstance(source, Buffer):
             return source
         texels = self._texels(source)

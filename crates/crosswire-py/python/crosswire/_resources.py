@@ -111,7 +111,7 @@ class Buffer(Shaped):
             if rows.step != 1:
                 raise InvalidError(f"a slice of buffer {self.label!r} cannot have a step")
             first, count, shape = rows.start, len(rows), (len(rows), *shape)
-        elif -self.shape[0] <= index < self.shape[0]:
+        elif -self.shape[0] <= (index := operator.index(index)) < self.shape[0]:
             first, count = index % self.shape[0], 1
         else:
             raise IndexError(f"buffer {self.label!r} has {self.shape[0]} rows, and no row {index}")
@@ -140,7 +140,7 @@ class Ring:
 
     def slot(self, turn: int) -> Buffer:
         """The slot for the `turn`th use: `turn` modulo the number of slots."""
-        return self._slots[turn % len(self._slots)]
+        return self._slots[operator.index(turn) % len(self._slots)]
 
 
 @dataclass(frozen=True)

@@ -39,6 +39,7 @@ class Pipeline:
         functions: list[Function],
         inputs: dict[str, Input],
         written: set[Input | None],
+        gated: bool,
     ) -> None:
         self._native = native
         self._gpu = gpu
@@ -46,6 +47,7 @@ class Pipeline:
         self._functions = functions
         self._inputs = inputs
         self._written = written
+        self._gated = gated
         self._plain = not functions and not inputs
         # Dropped results that a stream may still be reading. Pushing one out waits for its stream.
         self._cooling: deque[list[_native.Fence]] = deque(maxlen=2)
@@ -78,6 +80,8 @@ class Pipeline:
         """
         if depth < 1:
             raise InvalidError(f"`depth` is {depth}, so nothing could be submitted")
+        if self._gated:
+            raise InvalidError("nobody could open the gates of a streamed run\nhelp: use `submit`")
         flying: deque[Run] = deque()
         for values in inputs:
             while True:

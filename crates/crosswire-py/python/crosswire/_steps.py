@@ -9,9 +9,9 @@ import numpy as np
 from . import _native
 from ._calls import Arrays, Function, Slot
 from ._errors import InvalidError
-from ._memory import Pinned
+from ._memory import Persistent, PersistentImage, Pinned
 from ._resources import Access, Buffer, Image, Input, Param, Sampler
-from ._types import Layout, as_tuple, fitting, on_host, whole
+from ._types import NUMPY, Layout, as_tuple, fitting, on_host, whole
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,8 +40,25 @@ Count: TypeAlias = int | Param
 Decorator: TypeAlias = Callable[[Callable[..., object]], Step]
 
 
+_USE = "\nhelp: bring it into the graph with `Graph.use`"
+
+
+def expect(taker: str, value: object, *kinds: type) -> None:
+    """Refuses a handle of the wrong kind."""
+    if not isinstance(value, kinds):
+        names = " or ".join(f"`{kind.__name__}`" for kind in kinds)
+        remedy = _USE if isinstance(value, (Persistent, PersistentImage)) else ""
+        raise InvalidError(f"{taker} takes a {names}, not a `{type(value).__name__}`{remedy}")
+
+
 def _count(count: Count) -> int | _native.Input:
     return count._native if isinstance(count, Param) else whole(count, "a count")
+
+
+def _sides(label: str, what: str, sides: Any) -> tuple[Any, ...]:
+    if not 1 <= len(as_tuple(sides)) <= 3:
+        raise InvalidError(f"step {label!r}: `{what}` must have one, two or three dimensions")
+    return as_tuple(sides)
 
 
 class Steps:
@@ -53,6 +70,7 @@ class Steps:
         self._functions: list[Function] = []
         self._inputs: dict[str, Input] = {}
         self._written: set[Input | None] = set()
+        self._gated = False
 
     def dispatch(
         self,
@@ -67,7 +85,8 @@ class Steps:
         Accesses and samplers go to its bindings in order, and values fill its push constants. An
         `int` is an int32 and a `float` a float32; NumPy's scalars and arrays give other types.
         """
-        size, head = [_count(count) for count in as_tuple(threads)], self._head(label, after)
+        size = [_count(count) for count in _sides(label, "threads", threads)]
+        head = self._head(label, after)
         return Step(label, self._native.dispatch(head, shader, size, self._args(label, args)))
 
     def draw(
@@ -94,6 +113,12 @@ class Steps:
         then of `instance_data`, feeds the next inputs that fit in it. `count` may be a buffer of
         Vulkan's indirect commands, which must stay within the index buffer.
         """
+        for kind, handles in (
+            (Image, (*as_tuple(color), depth)),
+            (Buffer, (*as_tuple(vertices), *as_tuple(instance_data), indices)),
+        ):
+            for handle in filter(None, handles):
+                expect(f"step {label!r}", handle, kind)
         if indices and indices.dtype not in ("uint16", "uint32", "int32"):
             raise InvalidError(f"step {label!r}: indices are uint16 or uint32, not {indices.dtype}")
         streams = [
@@ -133,11 +158,14 @@ class Steps:
         it into a Vulkan command buffer, where addresses differ: if it gets a pointer other than as
         a buffer argument, pass `inline=False`.
         """
-        counts, head = as_tuple(threads), self._head(label, after)
+        counts, head = _sides(label, "threads", threads), self._head(label, after)
         size, natives = [_count(count) for count in counts], self._args(label, args)
+        sides = None
+        if block is not None:
+            given = (*_sides(label, "block", block), 1, 1)[:3]
+            sides = [whole(side, "a side of `block`", 32) for side in given]
+        settings = sides, whole(shared_bytes, "`shared_bytes`", 32), inline
         if self._gpu.ordinal() is not None:
-            sides = None if block is None else (*as_tuple(block), 1, 1)[:3]
-            settings = sides, shared_bytes, inline
             return Step(label, self._native.launch(head, kernel._native, size, natives, settings))
         if (twin := kernel._twin) is None:
             raise InvalidError(
@@ -175,7 +203,12 @@ class Steps:
         """Fills a buffer or image from the host, every run.
 
         `data` is an `Input` whose value is an array, or `Pinned` memory, or an array to pin now.
+        An input's array is read when the step runs, so leave it alone until the run is done. Pinned
+        memory is sent as it is, and must have the same dtype and size.
         """
+        expect(f"step {label!r}", to, Buffer, Image)
+        if isinstance(data, (Buffer, Image)):
+            raise InvalidError(f"step {label!r}: {data.label!r} is on the GPU\nhelp: use `copy`")
         if isinstance(data, Input):
 
             def fill(array: Any, value: Any) -> None:
@@ -184,6 +217,11 @@ class Steps:
             return self._function(label, fill, (to.write(), data), "numpy", True, after)
         if not isinstance(data, Pinned):
             data = Pinned(self._gpu, fitting(data, to._layout, repr(to.label)))
+        if data.dtype not in (to.dtype, NUMPY[to.dtype].name):
+            raise InvalidError(
+                f"step {label!r}: it uploads {data.dtype} into {to.label!r}, which is {to.dtype}\n"
+                "help: convert the data before pinning it, or `reshape` the buffer to its dtype"
+            )
         buffer = self._texels(to) if isinstance(to, Image) else to
         self._written.add(buffer._argument)
         step = Step(
@@ -195,6 +233,8 @@ class Steps:
         self, label: str, source: Buffer | Image, target: Buffer | Image, *, after: After = ()
     ) -> Step:
         """Copies between buffers and images of the same size in bytes."""
+        for end in (source, target):
+            expect(f"step {label!r}", end, Buffer, Image)
         head = self._head(label, after)
         if isinstance(target, Buffer):
             self._written.add(target._argument)
@@ -207,6 +247,7 @@ class Steps:
 
     def fill(self, label: str, buffer: Buffer, value: float = 0, *, after: After = ()) -> Step:
         """Sets every element. The buffer's start and size must be multiples of 4 bytes."""
+        expect(f"step {label!r}", buffer, Buffer)
         what, zero = f"an element of buffer {buffer.label!r}", str(value) in ("0", "0.0")
         element = bytes(1) if zero else fitting(value, Layout((), buffer.dtype), what).tobytes()
         if len(element) > 4:
@@ -218,6 +259,7 @@ class Steps:
 
     def gate(self, label: str) -> Gate:
         """A step that stays undone until the caller opens it. Others wait for it with `after`."""
+        self._gated = True
         return Gate(label, self._native.gate(label))
 
     def _head(self, label: str, after: After) -> tuple[str, list[_native.Step]]:
@@ -231,6 +273,8 @@ class Steps:
                 f"step {label!r} does not say what it does to {arg.label!r}\n"
                 "help: pass its `read()`, `write()` or `update()`"
             )
+        if isinstance(arg, (Persistent, PersistentImage)):
+            raise InvalidError(f"step {label!r} would not be ordered on {arg.label!r}{_USE}")
         if isinstance(arg, Input) and self._inputs.get(arg.label) is not arg:
             raise InvalidError(f"step {label!r}: input {arg.label!r} belongs to another graph")
         if isinstance(arg, Access) and isinstance(arg._resource, Buffer) and arg._mode != "read":
@@ -332,6 +376,8 @@ def _native_arg(arg: Any) -> _native.Arg:
         if not -(2**31) <= arg < 2**31:
             raise InvalidError(f"{arg} does not fit in an int32\nhelp: pass a NumPy scalar")
         arg = np.int32(arg)
+    if isinstance(arg, (np.ndarray, np.void)) and arg.dtype.hasobject:
+        raise InvalidError("an array of Python objects cannot go to the GPU")
     if isinstance(arg, (np.ndarray, np.void)) and (arg.shape or arg.dtype.names):
         return _native.Arg.value("", arg.tobytes())
     if not isinstance(arg, (bool, float, np.generic, np.ndarray)):

@@ -30,10 +30,11 @@ NUMPY = {name: np.dtype("uint16" if name == "bfloat16" else name) for name in DL
 def dtype_name(dtype: Any) -> str:
     """The name of a dtype given as a string, or as NumPy's or PyTorch's."""
     name = str(dtype).removeprefix("torch.")
-    if name not in DLPACK:
+    # NumPy takes `None` for float64, which is not the default here.
+    if name not in DLPACK and dtype is not None:
         try:
             name = str(np.dtype(dtype))
-        except TypeError:
+        except (TypeError, ValueError, SyntaxError):
             pass
     if name not in DLPACK:
         raise InvalidError(f"{name} is not an element type\nhelp: use one of {', '.join(DLPACK)}")
@@ -117,12 +118,21 @@ def on_host(data: Any) -> tuple[NDArray[Any], Layout]:
     return array.view(NUMPY[layout.dtype]), layout
 
 
+def _to_bfloat16(array: NDArray[Any]) -> NDArray[Any]:
+    """The bits of the nearest bfloat16s, with ties going to the even one."""
+    bits = array.astype("float32").view("uint32").astype("int64")
+    rounded = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16
+    return np.where(np.isnan(array), 0x7FC0, rounded).astype("uint16")
+
+
 def fitting(data: Any, layout: Layout, what: str) -> NDArray[Any]:
     """`data` on the host with this layout. Floats may be rounded, but no integer changes."""
     array, given = on_host(data)
     if given.shape == layout.shape and given.dtype in (layout.dtype, NUMPY[layout.dtype].name):
         return array
-    if given.shape == layout.shape and "bfloat16" not in (given.dtype, layout.dtype):
+    if given.shape == layout.shape and given.dtype != "bfloat16":
+        if layout.dtype == "bfloat16":
+            return _to_bfloat16(array)
         if layout.dtype.startswith("float"):
             return array.astype(layout.dtype)
         if array.dtype.kind != "f" and np.array_equal(array, cast := array.astype(layout.dtype)):
