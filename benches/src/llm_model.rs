@@ -17,7 +17,8 @@ const MLP: usize = 5632;
 const LAYERS: usize = 22;
 const KEYS: usize = WIDTH / 32 * 4;
 
-/// The model's folder. Its 2.2 GB are written once, and stay in the temporary folder.
+/// The model's folder. Its 2.2 GB are written once and stay in the temporary folder, for the other
+/// processes. The bundle's run.sh gives them one that it removes.
 pub fn folder() -> Result<PathBuf> {
     let folder = std::env::temp_dir().join("crosswire-bench-llama");
     if !folder.exists() {

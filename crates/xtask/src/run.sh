@@ -9,7 +9,8 @@ run.sh test|bench|all DIR [FILTER]   write test.log, bench.log and ratios.json i
 run.sh unpack DIR                    unpack; the command and the examples are then in DIR/bin
 
 FILTER is a part of a test's or benchmark's name, or several with commas between them.
-TIME_LIMIT is the seconds that each test program or benchmark may take (default 180).
+TIME_LIMIT is the seconds that each test program or benchmark may take: by default 180, plus
+CROSSWIRE_SOAK_SECONDS if that is set.
 END
     exit 2
 }
@@ -75,6 +76,8 @@ run_python_tests() {
 
 run_benchmarks() {
     local name script
+    # The llm benchmarks leave gigabytes there for each other.
+    local -x TMPDIR=$work
     # A process for each, so that one which hangs or fails costs only itself.
     if [ -x "$ratios" ]; then
         for name in $("$ratios" --list "${filters[@]}"); do
@@ -87,7 +90,7 @@ run_benchmarks() {
 }
 
 [ $# -ge 2 ] && [ $# -le 3 ] || usage
-mode=$1 filter=${3:-} limit=${TIME_LIMIT:-180}
+mode=$1 filter=${3:-} limit=${TIME_LIMIT:-$((180 + ${CROSSWIRE_SOAK_SECONDS:-0}))}
 case $mode in test | bench | all | unpack) ;; *) usage ;; esac
 mkdir -p -- "$2" && out=$(cd -- "$2" && pwd) || exit 1
 if [ "$mode" = unpack ]; then
