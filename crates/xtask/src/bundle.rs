@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use crate::shell::{Run, cargo, command, empty, entries, file_name, root, sources};
+use crate::shell::{Run, cargo, command, copy, empty, entries, file_name, root, sources};
 
 const LIMIT: u64 = 18 << 20;
 
@@ -117,12 +117,6 @@ fn build(programs: &[Program], tree: &Path) -> Result<()> {
             .with_context(|| format!("cargo did not build `{}`", program.name))?;
         copy(executable.as_ref(), &tree.join(program.place()))?;
     }
-    Ok(())
-}
-
-pub fn copy(from: &Path, to: &Path) -> Result<()> {
-    fs::create_dir_all(to.parent().unwrap_or(to))?;
-    fs::copy(from, to).with_context(|| format!("cannot copy {}", from.display()))?;
     Ok(())
 }
 

@@ -6,9 +6,8 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use crate::bundle::copy;
 use crate::setup::Environment;
-use crate::shell::{Run, cargo, command, empty, entries, root, sources};
+use crate::shell::{Run, cargo, command, copy, empty, entries, root, sources};
 
 const CRATE: &str = "crates/crosswire-py";
 /// A test runs its program.
