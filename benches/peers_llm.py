@@ -8,7 +8,6 @@ import functools
 import json
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -16,12 +15,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+from peer import Entry, chosen, filters, record
+
 FOLDER = Path(tempfile.gettempdir()) / "crosswire-bench-llama"
 VOCABULARY = 32_000
 SHORT = 8
 MIB = 1 << 20
-
-Entry = dict[str, float | str]
 
 
 def prompt(length: int) -> Any:
@@ -236,23 +235,14 @@ PEERS: dict[str, Callable[[], Entry]] = {
 
 
 def main() -> None:
-    if len(sys.argv) not in (2, 3):
-        raise SystemExit("usage: peers_llm.py DIR [FILTER]")
-    path = Path(sys.argv[1]) / "ratios.json"
-    filters = "".join(sys.argv[2:]).split(",")
-    chosen = [
-        (name, peer) for name, peer in PEERS.items() if any(f in name for f in filters)
-    ]
-    large = [("large_model", large_model)] if "large_model" in filters else []
-    for name, peer in chosen + large:
+    peers = {name: PEERS[name] for name in chosen(PEERS)}
+    if "large_model" in filters():
+        peers["large_model"] = large_model
+    for name, measure in peers.items():
         import torch
 
         with torch.no_grad():
-            entry = peer()
-        print(f"{name}: {entry}")
-        ratios = json.loads(path.read_text()) if path.exists() else {}
-        ratios.setdefault(name, {"ours": None, "unit": "us"}).update(entry)
-        path.write_text(json.dumps(ratios, indent=2) + "\n")
+            record(name, measure())
 
 
 if __name__ == "__main__":

@@ -6,7 +6,6 @@ FILTER is a part of a benchmark's name, or several with commas between them.
 import ctypes
 import functools
 import importlib
-import json
 import shutil
 import statistics
 import subprocess
@@ -19,6 +18,7 @@ from typing import Any
 
 import crosswire
 import numpy as np
+from peer import chosen, record
 
 ROOT = Path(__file__).resolve().parents[1]
 HELLO = [
@@ -133,23 +133,13 @@ BENCHMARKS: dict[str, Callable[[crosswire.Gpu], tuple[float, float]]] = {
 }
 
 
-def main(folder: str, filters: str = "") -> None:
-    names = [name for name in BENCHMARKS if any(part in name for part in filters.split(","))]
-    if not names:
-        return
-    gpu, file = crosswire.Gpu(), Path(folder, "ratios.json")
-    file.parent.mkdir(parents=True, exist_ok=True)
-    for name in names:
-        ours, baseline = BENCHMARKS[name](gpu)
-        print(f"{name}: {ours:.1f} us against {baseline:.1f} us, {ours / baseline:.3f}x")
-        entries = json.loads(file.read_text()) if file.exists() else {}
-        entries[name] = {"ours": ours, "baseline": baseline, "unit": "us"}
-        draft = file.with_suffix(".draft")
-        draft.write_text(json.dumps(entries, indent=2) + "\n")
-        draft.replace(file)
+def main() -> None:
+    if names := chosen(BENCHMARKS):
+        gpu = crosswire.Gpu()
+        for name in names:
+            ours, baseline = BENCHMARKS[name](gpu)
+            record(name, {"ours": ours, "baseline": baseline})
 
 
 if __name__ == "__main__":
-    if not 2 <= len(sys.argv) <= 3:
-        sys.exit(__doc__)
-    main(*sys.argv[1:])
+    main()

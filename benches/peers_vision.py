@@ -6,13 +6,12 @@ that it interpolates none. The frames are resized on the GPU, in whichever way i
 
 import functools
 import itertools
-import json
 import statistics
-import sys
 import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
+
+from peer import chosen, record
 
 BATCHES = {"embed_1": 1, "embed_64": 64}
 HEIGHT, WIDTH = 1080, 1920
@@ -78,18 +77,6 @@ def measure(batch: int) -> float:
     return min(times)
 
 
-def main() -> None:
-    if len(sys.argv) not in (2, 3):
-        raise SystemExit("usage: peers_vision.py DIR [FILTER]")
-    path = Path(sys.argv[1]) / "ratios.json"
-    filters = "".join(sys.argv[2:]).split(",")
-    for name, batch in BATCHES.items():
-        if any(part in name for part in filters):
-            baseline = measure(batch)
-            ratios = json.loads(path.read_text()) if path.exists() else {}
-            ratios.setdefault(name, {"ours": None}).update(baseline=baseline, unit="us")
-            path.write_text(json.dumps(ratios, indent=2) + "\n")
-
-
 if __name__ == "__main__":
-    main()
+    for name in chosen(BATCHES):
+        record(name, {"baseline": measure(BATCHES[name])})
