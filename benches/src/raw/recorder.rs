@@ -1,10 +1,11 @@
 //! The commands that the baselines record.
 
+use anyhow::Result;
 use ash::vk::{self, AccessFlags2 as Access, PipelineStageFlags2 as Stage};
 use vulkano::VulkanObject;
 use vulkano::pipeline::Pipeline;
 
-use super::{Buffer, Readback, Shader, Vulkan};
+use super::{Buffer, Commands, Readback, Shader, Vulkan};
 
 /// A stage and what it does to memory.
 pub(super) type Scope = (Stage, Access);
@@ -22,6 +23,27 @@ pub struct Recorder<'a> {
     pub(super) commands: vk::CommandBuffer,
 }
 
+impl Vulkan {
+    /// Records a command buffer that can be submitted again each time it has finished.
+    pub fn record(&self, record: impl FnOnce(&Recorder)) -> Result<Commands> {
+        let info = vk::CommandBufferAllocateInfo::default()
+            .command_pool(self.pool.handle())
+            .command_buffer_count(1);
+        // SAFETY: `Vulkan` is not `Sync`, so nothing else uses the pool.
+        unsafe {
+            let commands = self.calls().allocate_command_buffers(&info)?[0];
+            self.calls()
+                .begin_command_buffer(commands, &Default::default())?;
+            record(&Recorder {
+                vulkan: self,
+                commands,
+            });
+            self.calls().end_command_buffer(commands)?;
+            Ok(Commands(commands))
+        }
+    }
+}
+
 impl Recorder<'_> {
     fn barrier(&self, buffer: vk::Buffer, before: Scope, after: Scope, families: [u32; 2]) {
         let barrier = [vk::BufferMemoryBarrier2::default()
@@ -33,13 +55,14 @@ impl Recorder<'_> {
             .dst_access_mask(after.1)
             .src_queue_family_index(families[0])
             .dst_queue_family_index(families[1])];
-        let info = vk::DependencyInfo::default().buffer_memory_barriers(&barrier);
-        // SAFETY: the command buffer is recording, and the device keeps its buffers.
-        unsafe {
-            self.vulkan
-                .calls()
-                .cmd_pipeline_barrier2(self.commands, &info)
-        }
+        self.depend(&vk::DependencyInfo::default().buffer_memory_barriers(&barrier));
+    }
+
+    /// Records barriers on the device's own buffers and images.
+    pub(super) fn depend(&self, info: &vk::DependencyInfo) {
+        let calls = self.vulkan.calls();
+        // SAFETY: the command buffer is recording, and the device keeps its buffers and images.
+        unsafe { calls.cmd_pipeline_barrier2(self.commands, info) }
     }
 
     /// Takes `buffer` from CUDA, for a shader.

@@ -127,13 +127,7 @@ impl Recorder<'_> {
             .dst_access_mask(after.1)
             .src_queue_family_index(families[0])
             .dst_queue_family_index(families[1])];
-        let info = vk::DependencyInfo::default().image_memory_barriers(&barrier);
-        // SAFETY: the command buffer is recording, and the device keeps its images.
-        unsafe {
-            self.vulkan
-                .calls()
-                .cmd_pipeline_barrier2(self.commands, &info)
-        }
+        self.depend(&vk::DependencyInfo::default().image_memory_barriers(&barrier));
     }
 
     /// Clears `target` to zero, draws on it, and gives it to CUDA.

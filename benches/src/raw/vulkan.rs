@@ -30,8 +30,6 @@ use vulkano::sync::semaphore::{
 };
 use vulkano::{Version, VulkanLibrary, VulkanObject};
 
-use super::Recorder;
-
 /// How long the host waits for a timeline, in nanoseconds.
 const PATIENCE: u64 = 10_000_000_000;
 
@@ -40,7 +38,7 @@ pub struct Vulkan {
     pub(super) device: Arc<Device>,
     calls: ash::Device,
     queue: Arc<Queue>,
-    pool: CommandPool,
+    pub(super) pool: CommandPool,
     host_memory: Arc<StandardMemoryAllocator>,
     exports: bool,
     /// All that a command buffer may name.
@@ -58,7 +56,7 @@ pub struct Shader(pub(super) Arc<ComputePipeline>);
 
 /// A recorded command buffer.
 #[derive(Clone, Copy)]
-pub struct Commands(vk::CommandBuffer);
+pub struct Commands(pub(super) vk::CommandBuffer);
 
 impl Buffer {
     /// The allocation's file and size.
@@ -265,25 +263,6 @@ impl Vulkan {
             None,
             info,
         )?)))
-    }
-
-    /// Records a command buffer that can be submitted again each time it has finished.
-    pub fn record(&self, record: impl FnOnce(&Recorder)) -> Result<Commands> {
-        let info = vk::CommandBufferAllocateInfo::default()
-            .command_pool(self.pool.handle())
-            .command_buffer_count(1);
-        // SAFETY: `Vulkan` is not `Sync`, so nothing else uses the pool.
-        unsafe {
-            let commands = self.calls.allocate_command_buffers(&info)?[0];
-            self.calls
-                .begin_command_buffer(commands, &Default::default())?;
-            record(&Recorder {
-                vulkan: self,
-                commands,
-            });
-            self.calls.end_command_buffer(commands)?;
-            Ok(Commands(commands))
-        }
     }
 
     /// Submits `commands` between a wait, if there is one, and a signal.
