@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
-use crosswire_benches::{BENCHMARKS, Bench, Benchmark, Results};
+use crosswire_benches::{BENCHMARKS, Bench, Benchmark, Results, bar};
 
 /// Runs Crosswire's benchmarks, each beside its baseline.
 #[derive(Parser)]
@@ -46,7 +46,7 @@ fn main() -> anyhow::Result<ExitCode> {
     let chosen: Vec<_> = BENCHMARKS.iter().filter(|b| args.selects(b.name)).collect();
     let mut code = ExitCode::SUCCESS;
     if args.table {
-        print!("{}", results.table(BENCHMARKS, |name| args.selects(name))?);
+        print!("{}", results.table(bar, |name| args.selects(name))?);
     } else if args.list || !args.bench {
         chosen.iter().for_each(|b| println!("{}", b.name));
     } else {
@@ -65,10 +65,7 @@ fn main() -> anyhow::Result<ExitCode> {
                 }
             }
         }
-        print!(
-            "{}",
-            results.table(BENCHMARKS, |name| measured.contains(&name))?
-        );
+        print!("{}", results.table(bar, |name| measured.contains(&name))?);
     }
     Ok(code)
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use criterion::{Criterion, SamplingMode};
 
-use crate::Bar;
+use crate::results::{Bar, Ratio};
 
 /// What a sample takes once a side has failed.
 const PAUSE: Duration = Duration::from_millis(20);
@@ -23,28 +23,6 @@ impl Benchmark {
     /// A line of [`BENCHMARKS`](crate::BENCHMARKS).
     pub const fn new(name: &'static str, bar: Bar, run: fn(&Bench) -> Result<Ratio>) -> Self {
         Self { name, bar, run }
-    }
-}
-
-/// What the two sides cost. Lower is better.
-#[derive(Clone, Copy, Debug)]
-pub struct Ratio {
-    /// Crosswire's cost.
-    pub ours: f64,
-    /// The baseline's cost.
-    pub baseline: f64,
-    /// The unit of both.
-    pub unit: &'static str,
-}
-
-impl Ratio {
-    /// The cost of one item, when each side did `items`.
-    pub fn per(self, items: usize) -> Self {
-        Self {
-            ours: self.ours / items as f64,
-            baseline: self.baseline / items as f64,
-            ..self
-        }
     }
 }
 

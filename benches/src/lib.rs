@@ -18,11 +18,13 @@ mod replay;
 mod results;
 mod stream;
 
-pub use harness::{Bench, Benchmark, Ratio, median_of, timed};
-pub use results::{Bar, Results};
+pub use harness::{Bench, Benchmark, median_of, timed};
+pub use results::{Bar, Ratio, Results};
 
 /// Every benchmark, in the order in which they run.
 pub const BENCHMARKS: &[Benchmark] = &[
+    // First, since it checks the peak memory of the whole process.
+    Benchmark::new("plan_growth", Bar::AtMost(15.0), plan_growth::run),
     Benchmark::new("handoff", Bar::AtMost(1.05), handoff::over_semaphores),
     Benchmark::new("handoff_inline", Bar::Faster(20.0), handoff::inlined),
     Benchmark::new("wide_16", Bar::Faster(8.0), chains::wide),
@@ -32,7 +34,6 @@ pub const BENCHMARKS: &[Benchmark] = &[
     Benchmark::new("frame_1080p", Bar::Saves(250.0), frame::compare),
     Benchmark::new("stream_4m", Bar::AtMost(1.15), stream::small),
     Benchmark::new("stream_64m", Bar::AtMost(1.06), stream::large),
-    Benchmark::new("plan_growth", Bar::AtMost(15.0), plan_growth::run),
     Benchmark::new("embed_1", Bar::Faster(3.0), embed::run::<1>),
     Benchmark::new("embed_64", Bar::Faster(0.9), embed::run::<64>),
     Benchmark::new("llm_resident", Bar::Faster(6.0), llm::resident),
@@ -43,3 +44,39 @@ pub const BENCHMARKS: &[Benchmark] = &[
     Benchmark::new("llm_half", Bar::Faster(10.0), llm::half),
     Benchmark::new("llm_int8", Bar::Faster(1.7), llm::int8),
 ];
+
+/// The bar of an entry in ratios.json: one of [`BENCHMARKS`], or one that only a script measures.
+pub fn bar(name: &str) -> Bar {
+    match name {
+        "python_overhead" | "python_overhead_cross" | "python_overhead_torch" => Bar::AtMost(1.25),
+        "torch_frames" => Bar::Faster(3.0),
+        // Its baseline is the memory that it may use.
+        "large_model" => Bar::AtMost(1.0),
+        _ => (BENCHMARKS.iter().find(|b| b.name == name)).map_or(Bar::None, |b| b.bar),
+    }
+}
+
+#[test]
+fn the_table_judges_the_scripts_entries_too() -> anyhow::Result<()> {
+    let folder = tempfile::tempdir()?;
+    let results = Results::in_folder(folder.path());
+    for (name, ours, verdict) in [
+        ("handoff", 104.0, "at most 1.05x: met"),
+        ("python_overhead", 126.0, "at most 1.25x: MISSED"),
+        ("torch_frames", 33.0, "3x faster: met"),
+        ("large_model", 101.0, "at most 1x: MISSED"),
+    ] {
+        let (baseline, unit) = (100.0, "us");
+        results.record(
+            name,
+            Ratio {
+                ours,
+                baseline,
+                unit,
+            },
+        )?;
+        let table = results.table(bar, |shown| shown == name)?;
+        assert!(table.trim_end().ends_with(verdict), "{table}");
+    }
+    Ok(())
+}

@@ -7,7 +7,27 @@ use std::{fs, io};
 use anyhow::{Context, Result};
 use serde_json::{Map, Value, json};
 
-use crate::{Benchmark, Ratio};
+/// What the two sides cost. Lower is better.
+#[derive(Clone, Copy, Debug)]
+pub struct Ratio {
+    /// Crosswire's cost.
+    pub ours: f64,
+    /// The baseline's cost.
+    pub baseline: f64,
+    /// The unit of both.
+    pub unit: &'static str,
+}
+
+impl Ratio {
+    /// The cost of one item, when each side did `items`.
+    pub fn per(self, items: usize) -> Self {
+        Self {
+            ours: self.ours / items as f64,
+            baseline: self.baseline / items as f64,
+            ..self
+        }
+    }
+}
 
 /// What a benchmark should reach.
 #[derive(Clone, Copy, Debug)]
@@ -72,8 +92,8 @@ impl Results {
             .with_context(|| format!("cannot write {}", self.file.display()))
     }
 
-    /// A line for each entry that is `shown`, with its bar if one of `benchmarks` gives it one.
-    pub fn table(&self, benchmarks: &[Benchmark], shown: impl Fn(&str) -> bool) -> Result<String> {
+    /// A line for each entry that is `shown`, set against the `bar` of its name.
+    pub fn table(&self, bar: fn(&str) -> Bar, shown: impl Fn(&str) -> bool) -> Result<String> {
         let mut table = format!("{:24}{:>12}{:>12}\n", "", "ours", "baseline");
         for (name, entry) in self.read()?.iter().filter(|(name, _)| shown(name)) {
             let [ours, baseline] =
@@ -84,8 +104,7 @@ impl Results {
             } else {
                 format!("{:.3}x", ours / baseline)
             };
-            let benchmark = benchmarks.iter().find(|b| b.name == name);
-            let verdict = benchmark.map_or(Bar::None, |b| b.bar).judge(ours, baseline);
+            let verdict = bar(name).judge(ours, baseline);
             writeln!(
                 table,
                 "{name:24}{ours:12.2}{baseline:12.2} {unit:4}{ratio:14}{verdict}"
