@@ -1,5 +1,8 @@
 //! What the examples share.
 
+#[cfg(windows)]
+pub mod direct3d;
+
 use crosswire::{ErrorKind, Gpu, Result};
 
 /// Opens the GPU, or else says so and opens the software path. The library never does this itself.

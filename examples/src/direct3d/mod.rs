@@ -14,13 +14,18 @@ use windows::Win32::Graphics::Dxgi::Common::{
 };
 use windows::Win32::Graphics::Dxgi::{CreateDXGIFactory1, IDXGIAdapter, IDXGIFactory4};
 
+/// The texture's width.
 pub const WIDTH: u32 = 512;
+/// The texture's height.
 pub const HEIGHT: u32 = 256;
+/// The texture's format.
 pub const FORMAT: DXGI_FORMAT = DXGI_FORMAT_R8G8B8A8_UNORM;
+/// No multisampling, which CUDA cannot map.
 pub const ONE_SAMPLE: DXGI_SAMPLE_DESC = DXGI_SAMPLE_DESC {
     Count: 1,
     Quality: 0,
 };
+/// How many frames an example paints.
 pub const FRAMES: u64 = 60;
 
 /// A CUDA context and the DXGI adapter for the same GPU. The two APIs number GPUs differently.
@@ -58,6 +63,8 @@ pub struct Painter {
 }
 
 impl Painter {
+    /// Imports the texture and the fences, and loads the kernel.
+    ///
     /// # Safety
     /// `texture` is a render target of `WIDTH`, `HEIGHT` and `FORMAT` in an allocation of `size`
     /// bytes. It and the fences are on the context's GPU, and outlive the result.

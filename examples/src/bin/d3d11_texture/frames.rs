@@ -2,6 +2,7 @@
 
 use anyhow::{Context as _, Result};
 use crosswire_cuda::{Issued, MemoryHandle, TimelineHandle};
+use crosswire_examples::direct3d::*;
 use windows::Win32::Foundation::{GENERIC_ALL, HMODULE};
 use windows::Win32::Graphics::Direct3D::D3D_DRIVER_TYPE_UNKNOWN;
 use windows::Win32::Graphics::Direct3D11::*;
@@ -9,8 +10,6 @@ use windows::Win32::Graphics::Dxgi::{
     DXGI_SHARED_RESOURCE_READ, DXGI_SHARED_RESOURCE_WRITE, IDXGIResource1,
 };
 use windows::core::Interface;
-
-use crate::direct3d::*;
 
 /// Runs a Direct3D 11 call that returns its object through a pointer.
 fn create<T>(call: impl FnOnce(*mut Option<T>) -> windows::core::Result<()>) -> Result<T> {

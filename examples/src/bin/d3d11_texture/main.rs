@@ -1,9 +1,6 @@
 //! A PTX kernel writes a Direct3D 11 texture in place, with a fence each way. No Vulkan is involved.
 
 #[cfg(windows)]
-#[path = "../../direct3d/mod.rs"]
-mod direct3d;
-#[cfg(windows)]
 mod frames;
 
 fn main() -> anyhow::Result<()> {

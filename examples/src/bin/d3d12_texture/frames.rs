@@ -2,12 +2,11 @@
 
 use anyhow::{Context as _, Result};
 use crosswire_cuda::{Issued, MemoryHandle, TimelineHandle};
+use crosswire_examples::direct3d::*;
 use windows::Win32::Foundation::GENERIC_ALL;
 use windows::Win32::Graphics::Direct3D::D3D_FEATURE_LEVEL_11_0;
 use windows::Win32::Graphics::Direct3D12::*;
 use windows::Win32::Graphics::Dxgi::Common::DXGI_FORMAT_UNKNOWN;
-
-use crate::direct3d::*;
 
 /// A multiple of 256, as a copy to a buffer requires.
 const PITCH: u32 = WIDTH * 4;
