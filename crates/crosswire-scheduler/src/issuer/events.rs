@@ -8,7 +8,7 @@ use crate::graph::StepId;
 use crate::plan::BatchId;
 
 impl<E: Clone> Issuer<E> {
-    /// Queues a run. `keys` are distinct, and name the resources of [`Plan::shared`] in order.
+    /// Queues a run. `keys` are distinct, and name the resources of `Plan::shared` in order.
     ///
     /// # Panics
     /// If the pipeline is gone, or the number of keys is wrong.

@@ -13,7 +13,7 @@ impl RunId {
     }
 }
 
-/// A plan that an [`Issuer`] knows. Ids are never reused.
+/// A plan that an issuer knows. Ids are never reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PipelineId(pub(super) u64);
 
