@@ -65,7 +65,6 @@ _IN_PYTHON = {
     "`Options::max_runs`": "`max_runs`, and drop arrays of results",
     "`Sampler::NEAREST`": '`Sampler("nearest")`',
     "`Gpu::software`": "`Gpu(software=True)`",
-    "`Gpu::software()`": "`Gpu(software=True)`",
     "`Gpu::persistent` and give CUDA its `device_ptr`, or copy it in a `cuda` step": (
         "`Gpu.persistent`, or `copy` it to a buffer first"
     ),
