@@ -4,7 +4,7 @@ use std::time::Duration;
 
 /// Settings for [`Graph::compile_with`](crate::Graph::compile_with). No optimisation changes a
 /// result, and all but `inline_borrowed` are on by default.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 #[must_use]
 pub struct Options {
     pub(crate) planner: crosswire_scheduler::Options,

@@ -242,7 +242,7 @@ fn check(gpu: &Gpu, seeds: impl Iterator<Item = u64>) -> Result<[usize; 2]> {
                     _ => declare(&mut graph, &programs, step, ends, run, gate)?,
                 }
             }
-            let pipeline = graph.compile_with(options)?;
+            let pipeline = graph.compile_with(options.clone())?;
             seen = [
                 seen[0] + pipeline.plan().inlined(),
                 seen[1] + pipeline.plan().semaphore_edges(),

@@ -279,7 +279,7 @@ fn cuda_reads_what_was_rendered(gpu: &Gpu) -> Result<()> {
             (Format::Bgra8Srgb, [&[0, 255, 0, 255], &[0, 0, 255, 255]]),
         ] {
             let case = format!("{format:?}, inlined: {inlined}");
-            failures.note(case, trial(format, options, texels));
+            failures.note(case, trial(format, options.clone(), texels));
         }
     }
     failures.assert_none();

@@ -139,7 +139,7 @@ fn every_format_and_shape_is_exact_both_ways(gpu: &Gpu) -> Result<()> {
     for placement in placements(gpu) {
         for &desc in &cases {
             let case = format!("{desc}, inlined: {}", placement.1);
-            failures.note(case, trial.run(desc, placement));
+            failures.note(case, trial.run(desc, placement.clone()));
         }
     }
     failures.assert_none();
