@@ -2,7 +2,6 @@
 
 use std::any::TypeId;
 use std::fmt;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use half::{bf16, f16};
 
@@ -100,10 +99,4 @@ pub(crate) const fn assert_layout<T>() {
 /// The bytes in `len` elements, or `u64::MAX`, which every limit refuses.
 pub(crate) fn bytes_of<T>(len: usize) -> u64 {
     (len as u64).saturating_mul(size_of::<T>() as u64)
-}
-
-/// A number that no other call in this process returns. Handles carry one to name their owner.
-pub(crate) fn unique() -> u64 {
-    static NEXT: AtomicU64 = AtomicU64::new(1);
-    NEXT.fetch_add(1, Ordering::Relaxed)
 }

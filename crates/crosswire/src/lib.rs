@@ -27,6 +27,7 @@ mod error;
 mod exec;
 mod gpu;
 mod graph;
+mod identity;
 mod macros;
 mod memory;
 mod program;

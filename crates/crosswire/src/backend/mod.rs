@@ -17,8 +17,8 @@ use crosswire_scheduler::{Issued, Lane};
 use crosswire_vulkan::{Device, Pool, Pools, Queue, Submission, Timeline};
 use parking_lot::Mutex;
 
-use crate::element::unique;
 use crate::error::{Error, ErrorKind, Lift, Result};
+use crate::identity::unique;
 pub(crate) use cuda::CudaSide;
 use heap::Heap;
 pub use heap::MemoryUse;

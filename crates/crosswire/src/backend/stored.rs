@@ -5,8 +5,8 @@ use std::sync::Arc;
 use crosswire_vulkan::ImageDesc;
 
 use super::{Backend, Place};
-use crate::element::unique;
 use crate::error::{Result, ensure};
+use crate::identity::unique;
 
 /// A persistent or borrowed buffer or image. The executor orders its users by its key.
 pub(crate) struct Stored {

@@ -3,9 +3,10 @@
 use crosswire_cuda::{Params, nvtx};
 use crosswire_scheduler::{Issued, Lane, Part, Ticket};
 
+use super::RunData;
+use super::guard::{contained, guarded, named};
+use super::job::{Job, Outcome};
 use super::kernel::{Side, prepare};
-use super::lane::{Job, Outcome, named};
-use super::{RunData, contained, guarded};
 use crate::backend::{CudaSide, Line};
 use crate::error::{Error, ErrorKind, Lift, Result};
 use crate::step::{Body, StepDecl};

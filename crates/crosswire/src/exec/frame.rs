@@ -13,8 +13,8 @@ use super::vulkan_lane::Recordings;
 use crate::backend::{Address, Backend, Place, Signal};
 use crate::compile::Compiled;
 use crate::decl::{Extent, Held, Home};
-use crate::element::unique;
 use crate::error::{Error, Result};
+use crate::identity::unique;
 use crate::view::{Bindings, Located};
 
 /// The memory that all of a pipeline's runs share: its rings and what it imported.

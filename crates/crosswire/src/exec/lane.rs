@@ -2,47 +2,15 @@
 
 use std::sync::Arc;
 
-use crosswire_scheduler::{Issued, Lane, Part, RunId, Ticket};
+use crosswire_scheduler::{Lane, Part, RunId, Ticket};
 use smallvec::SmallVec;
 
 use super::engine::Engine;
+use super::guard::contained;
+use super::job::{Job, Outcome};
 use super::sync::Parker;
-use super::{RunData, contained, cuda_lane, twin_lane, vulkan_lane};
-use crate::backend::Backend;
-use crate::compile::Compiled;
-use crate::error::{Error, ErrorKind, Result};
-use crate::step::StepDecl;
-use crate::trace::{Recording, Span};
-
-/// What issuing one ticket takes.
-pub(super) struct Job<'a> {
-    pub backend: &'a Backend,
-    pub compiled: &'a Compiled,
-    pub lane: Lane,
-    pub stage: u32,
-    pub waits: &'a [Issued],
-    pub parts: &'a [(Part, Arc<RunData>)],
-    pub trace: Option<&'a Arc<Recording>>,
-}
-
-/// What issuing one ticket gave.
-#[derive(Default)]
-pub(super) struct Outcome {
-    pub failures: Vec<(RunId, Error)>,
-    pub spans: Vec<Span>,
-}
-
-impl<'a> Job<'a> {
-    /// A part's steps in order, each with its index.
-    pub fn steps(&self, part: &'a Part) -> impl Iterator<Item = (usize, &'a StepDecl)> + use<'a> {
-        let compiled = self.compiled;
-        let steps = part
-            .batches
-            .iter()
-            .flat_map(|batch| compiled.outline.plan.batches[batch.index()].steps());
-        steps.map(|step| (step.index(), &compiled.steps[step.index()]))
-    }
-}
+use super::{cuda_lane, twin_lane, vulkan_lane};
+use crate::error::{Error, ErrorKind};
 
 pub(super) fn issue(engine: &Arc<Engine>, lane: Lane, parker: &Parker) {
     let backend = &engine.backend;
@@ -138,13 +106,4 @@ fn blame(
         }
     }
     failures
-}
-
-/// Issues one step under its name, and names it in any error.
-pub(super) fn named<T>(step: &StepDecl, issue: impl FnOnce() -> Result<T>) -> Result<T> {
-    let issued = contained(|| {
-        let _span = tracing::trace_span!("step", label = step.label).entered();
-        issue()
-    });
-    issued.map_err(|error| error.in_step(&step.label))
 }

@@ -5,10 +5,10 @@ use std::time::Instant;
 
 use crosswire_scheduler::{HostTicket, Lane};
 
+use super::RunData;
 use super::engine::{Engine, State};
+use super::guard::{contained, dispose, guarded, spawn};
 use super::sync::{JoinHandle, Receiver, Sender, unbounded};
-use super::threads::spawn;
-use super::{RunData, contained, dispose, guarded};
 use crate::compile::Compiled;
 use crate::error::Result;
 use crate::step::Body;

@@ -7,9 +7,10 @@ use crosswire_vulkan::{
 };
 use smallvec::SmallVec;
 
+use super::RunData;
+use super::guard::{guarded, named};
+use super::job::Job;
 use super::kernel::{Side, prepare};
-use super::lane::{Job, named};
-use super::{RunData, guarded};
 use crate::backend::GENERAL;
 use crate::compile::{bound, draw_within};
 use crate::decl::{Decl, Extent, Home, Image};

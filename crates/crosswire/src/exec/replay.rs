@@ -9,8 +9,8 @@ use crosswire_cuda::{GraphBuilder, GraphExec, Node, Params};
 
 use super::RunData;
 use super::cuda_lane::issue_step;
+use super::job::Job;
 use super::kernel::{Side, prepare};
-use super::lane::Job;
 use crate::backend::CudaSide;
 use crate::compile::{Segment, StageReplay};
 use crate::error::{Error, ErrorKind, Lift, Result};

@@ -7,12 +7,13 @@ use crosswire_scheduler::Lane;
 
 use super::bell::Bell;
 use super::engine::{Engine, State};
+use super::guard::{on_executor, spawn};
 use super::pool::Pool;
-use super::sync::{Builder, Condvar, JoinHandle, Mutex, Parker};
+use super::sync::{Condvar, JoinHandle, Mutex, Parker};
 use super::wait::deadline;
-use super::{ON_EXECUTOR, lane, on_executor, watcher};
+use super::{lane, watcher};
 use crate::backend::Backend;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::Result;
 
 /// A little over the two context switches of a round trip, so that back-to-back runs never pay
 /// the 50 to 100 µs that waking a thread takes.
@@ -24,21 +25,6 @@ const CORES_TO_SPIN: usize = 6;
 pub(crate) struct Threads {
     pub engine: Arc<Engine>,
     handles: Vec<JoinHandle<()>>,
-}
-
-pub(super) fn spawn(name: String, body: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
-    let body = || {
-        ON_EXECUTOR.with(|flag| flag.set(true));
-        body();
-    };
-    // As much as a main thread has: closures may run Python, or a model's whole forward pass.
-    let builder = Builder::new().name(name).stack_size(8 << 20);
-    builder.spawn(body).map_err(|error| {
-        Error::new(
-            ErrorKind::OutOfMemory,
-            format!("could not start a thread: {error}"),
-        )
-    })
 }
 
 impl Threads {

@@ -6,8 +6,9 @@ use std::time::{Duration, Instant};
 
 use crosswire_scheduler::{Issued, Lane, Ticket};
 
-use super::lane::{Job, Outcome, named};
-use super::{RunData, guarded};
+use super::RunData;
+use super::guard::{guarded, named};
+use super::job::{Job, Outcome};
 use crate::backend::{Line, Signal};
 use crate::error::{Lift, Result};
 use crate::program::Threads;

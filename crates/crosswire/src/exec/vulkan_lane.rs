@@ -9,7 +9,7 @@ use crosswire_vulkan::{Commands, Pool, Queue, Submission};
 use smallvec::SmallVec;
 
 use super::RunData;
-use super::lane::{Job, Outcome};
+use super::job::{Job, Outcome};
 use super::record::record_batch;
 use crate::backend::Line;
 use crate::error::{Lift, Result};

@@ -7,8 +7,8 @@ use crosswire_scheduler::{Cause, Issued, Lane, PipelineId, RunId, RunStatus, Sta
 use smallvec::SmallVec;
 
 use super::engine::{Engine, State};
+use super::guard::{on_executor, refuse_inside_step};
 use super::watcher::HEALTH_INTERVAL;
-use super::{on_executor, refuse_inside_step};
 use crate::backend::Line;
 use crate::compile::Outline;
 use crate::error::{Error, ErrorKind, Result};

@@ -13,9 +13,10 @@ use crate::decl::{
     Buffer, Home, Image, ImageDesc, Input, InputDecl, InputId, Kept, Param, Resource, ResourceDecl,
     Ring, Slot,
 };
-use crate::element::{Element, bytes_of, unique};
+use crate::element::{Element, bytes_of};
 use crate::error::{Error, Lift, Result};
 use crate::gpu::Gpu;
+use crate::identity::unique;
 use crate::run::Pipeline;
 use crate::step::StepDecl;
 pub use settings::{Step, kind};
