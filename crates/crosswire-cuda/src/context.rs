@@ -19,7 +19,9 @@ pub struct Context(Arc<Inner>);
 struct Inner {
     handle: Handle,
     device: DeviceInfo,
-    cudarc: Option<Arc<CudaContext>>,
+    /// The context as cudarc knows it, twice: the first tracks the use of slices with events, which
+    /// a capture cannot wait for, and the second does not.
+    cudarc: Option<[Arc<CudaContext>; 2]>,
     primary: Option<Retained>,
 }
 
@@ -113,21 +115,24 @@ impl Context {
     /// `handle` must be current: cudarc's constructors bind it, and do not restore the caller's.
     fn wrap(handle: Handle, ordinal: usize, primary: Option<Retained>) -> Result<Self> {
         let device = device::info(ordinal)?;
-        let cudarc = if primary.is_some() {
-            CudaContext::new(ordinal).map_err(from_cudarc("cuDevicePrimaryCtxRetain"))?
-        } else {
-            let raw_device = device::handle(ordinal)?;
-            // SAFETY: the three describe one live context.
-            let borrowed =
-                unsafe { CudaContext::from_raw_context(ordinal, raw_device, handle as _) }
-                    .map_err(from_cudarc("cuDeviceGetAttribute"))?;
-            // cudarc would destroy the context with its last reference, so one is never dropped.
-            std::mem::forget(borrowed.clone());
-            borrowed
+        let for_cudarc = || {
+            let context = if primary.is_some() {
+                CudaContext::new(ordinal).map_err(from_cudarc("cuDevicePrimaryCtxRetain"))?
+            } else {
+                let raw_device = device::handle(ordinal)?;
+                // SAFETY: the three describe one live context.
+                let borrowed =
+                    unsafe { CudaContext::from_raw_context(ordinal, raw_device, handle as _) }
+                        .map_err(from_cudarc("cuDeviceGetAttribute"))?;
+                // cudarc would destroy the context with its last reference, so one is never dropped.
+                std::mem::forget(borrowed.clone());
+                borrowed
+            };
+            Ok::<_, Error>(context)
         };
-        // SAFETY: no slice exists yet, and this crate makes none. Whoever takes `Stream::cudarc`
-        // has to order a slice's use on two streams.
-        unsafe { cudarc.disable_event_tracking() };
+        let cudarc = [for_cudarc()?, for_cudarc()?];
+        // SAFETY: only `Stream::cudarc_untracked` leads to it, whose caller orders its slices' uses.
+        unsafe { cudarc[1].disable_event_tracking() };
         Ok(Context(Arc::new(Inner {
             handle,
             device,
@@ -187,7 +192,7 @@ impl Context {
         self.enter()
     }
 
-    pub(crate) fn cudarc(&self) -> &Arc<CudaContext> {
+    pub(crate) fn cudarc(&self) -> &[Arc<CudaContext>; 2] {
         self.0.cudarc.as_ref().expect("only `drop` takes it")
     }
 }

@@ -15,7 +15,8 @@ use crate::{Context, Event, Result};
 pub struct Stream {
     pub(crate) handle: Handle,
     // cudarc owns the handle, so that a `CudaSlice` which outlives this keeps its stream.
-    cudarc: Option<Arc<CudaStream>>,
+    // The second only borrows it.
+    cudarc: Option<[Arc<CudaStream>; 2]>,
     context: Context,
 }
 
@@ -23,15 +24,26 @@ impl Stream {
     /// Creates a stream.
     pub fn new(context: &Context) -> Result<Self> {
         let _current = context.enter()?;
+        let [tracked, untracked] = context.cudarc();
         // cudarc would report here an error that one of its destructors met earlier.
-        let _ = context.cudarc().check_err();
-        let stream = context
-            .cudarc()
-            .new_stream()
-            .map_err(from_cudarc("cuStreamCreate"))?;
+        let _ = tracked.check_err();
+        // If it tracks slices, cudarc waits for the whole context as it makes its first stream.
+        let pauses = !tracked.is_in_multi_stream_mode();
+        if pauses {
+            // SAFETY: slices are made on streams, and there is none until tracking is on again.
+            unsafe { tracked.disable_event_tracking() };
+        }
+        let stream = tracked.new_stream();
+        if pauses {
+            // SAFETY: no slice was made in between.
+            unsafe { tracked.enable_event_tracking() };
+        }
+        let stream = stream.map_err(from_cudarc("cuStreamCreate"))?;
+        // SAFETY: the stream is of this context, and the two wrappers are dropped together.
+        let borrowed = unsafe { untracked.wrap_borrowed_stream(stream.cu_stream()) };
         Ok(Stream {
             handle: stream.cu_stream() as Handle,
-            cudarc: Some(stream),
+            cudarc: Some([stream, borrowed]),
             context: context.clone(),
         })
     }
@@ -46,14 +58,22 @@ impl Stream {
         &self.context
     }
 
-    /// The same stream for cudarc's libraries.
-    ///
-    /// Per-slice event tracking is off: order a slice's use on two streams yourself. cudarc leaves
-    /// its context current, so call it under [`Context::enter`].
+    /// The same stream for cudarc's libraries. cudarc leaves its context current, so call it under
+    /// [`Context::enter`].
     #[cfg(feature = "cudarc-0_19")]
     #[doc(hidden)]
     pub fn cudarc(&self) -> &Arc<CudaStream> {
-        self.cudarc.as_ref().expect("only `drop` takes it")
+        &self.cudarc.as_ref().expect("only `drop` takes it")[0]
+    }
+
+    /// The same again, with no events on its slices, so that their use can be captured.
+    ///
+    /// # Safety
+    /// Nothing made from it outlives `self`, and the caller orders a slice's uses on two streams.
+    #[cfg(feature = "cudarc-0_19")]
+    #[doc(hidden)]
+    pub unsafe fn cudarc_untracked(&self) -> &Arc<CudaStream> {
+        &self.cudarc.as_ref().expect("only `drop` takes it")[1]
     }
 
     fn run(&self, call: impl FnOnce(Handle) -> Result<()>) -> Result<()> {

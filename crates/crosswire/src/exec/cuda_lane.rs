@@ -114,7 +114,7 @@ pub(super) fn issue_step(
         Body::Cuda {
             call, replayable, ..
         } => {
-            let joins = Joins::new(&cuda.stream);
+            let joins = Joins::new(&cuda.stream, *replayable);
             // An earlier closure may have left another context current.
             let _current = cuda.context.enter().lift()?;
             let context = Cuda::new(Context::new(run, *replayable), &cuda.stream, job.backend.id);

@@ -101,6 +101,9 @@ impl<A: Args> Step<'_, kind::Cuda<A>> {
     /// Captured work runs again without the closure. So any memory, on the GPU or the host, that
     /// the work uses besides the step's views stays valid and free for that use as long as the
     /// closure lives. The same goes for kernels and libraries' handles.
+    ///
+    /// A capture cannot wait for events, so cudarc keeps none for slices that are made from this
+    /// step's stream. They must not outlive the closure, and it orders their uses on other streams.
     pub unsafe fn replayable(self) -> Self {
         self.replay()
     }

@@ -8,7 +8,7 @@ use crate::error::{Error, Result, ensure};
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
     run: &'a Bindings,
-    replayable: bool,
+    pub(super) replayable: bool,
 }
 
 impl<'a> Context<'a> {

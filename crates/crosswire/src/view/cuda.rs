@@ -55,10 +55,11 @@ impl<'a> Cuda<'a> {
     }
 
     /// The stream. A view that cudarc uses on another stream joins that one to this, both ways:
-    /// through events if that stream's `CudaContext` tracks them, as a new one does, or else by waiting.
+    /// through events if that stream's `CudaContext` tracks them, or else by waiting. This stream's
+    /// does, unless the step is [replayable](crate::Step::replayable).
     #[cfg(feature = "cudarc-0_19")]
     pub fn stream(&self) -> &'a std::sync::Arc<cudarc::driver::CudaStream> {
-        self.stream.cudarc()
+        super::cudarc::for_closure(self.stream, self.context.replayable)
     }
 
     /// Enqueues a copy between views of equal length.

@@ -16,10 +16,19 @@ use crate::error::{Error, ErrorKind, Result};
 
 /// The other streams that a closure used its views on. The step's stream waits for them at its end.
 pub(crate) struct Joins<'a> {
-    stream: &'a Stream,
+    stream: &'a Arc<CudaStream>,
     /// Behind pointers, so that each stays where it is while a guard refers to it.
     events: RefCell<Vec<Rc<CudaEvent>>>,
     failure: RefCell<Option<Error>>,
+}
+
+/// The stream as a closure gets it.
+pub(super) fn for_closure(stream: &Stream, replayable: bool) -> &Arc<CudaStream> {
+    match replayable {
+        // SAFETY: `Step::replayable` asks this of its caller.
+        true => unsafe { stream.cudarc_untracked() },
+        false => stream.cudarc(),
+    }
 }
 
 fn join_failed(error: DriverError) -> Error {
@@ -30,9 +39,9 @@ fn join_failed(error: DriverError) -> Error {
 }
 
 impl<'a> Joins<'a> {
-    pub fn new(stream: &'a Stream) -> Self {
+    pub fn new(stream: &'a Stream, replayable: bool) -> Self {
         Self {
-            stream,
+            stream: for_closure(stream, replayable),
             events: RefCell::default(),
             failure: RefCell::default(),
         }
@@ -41,14 +50,14 @@ impl<'a> Joins<'a> {
     /// Makes the step's stream wait for every other that was used.
     pub fn finish(&self) -> Result<()> {
         for event in self.events.borrow().iter() {
-            self.stream.cudarc().wait(event).map_err(join_failed)?;
+            self.stream.wait(event).map_err(join_failed)?;
         }
         self.failure.take().map_or(Ok(()), Err)
     }
 
     /// Makes `other` follow the step's stream. The guard marks the end of its work.
     fn join<'g>(&'g self, other: &'g CudaStream) -> SyncOnDrop<'g> {
-        let ours = self.stream.cudarc();
+        let ours = self.stream;
         if other.cu_stream() == ours.cu_stream() {
             return SyncOnDrop::Record(None);
         }
@@ -82,7 +91,7 @@ macro_rules! readable {
                 CudaView::len(self)
             }
             fn stream(&self) -> &Arc<CudaStream> {
-                self.joins.stream.cudarc()
+                self.joins.stream
             }
         }
 

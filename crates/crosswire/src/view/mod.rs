@@ -27,7 +27,7 @@ pub(crate) struct Joins<'a>(std::marker::PhantomData<&'a ()>);
 
 #[cfg(not(feature = "cudarc-0_19"))]
 impl Joins<'_> {
-    pub fn new(_: &crosswire_cuda::Stream) -> Self {
+    pub fn new(_: &crosswire_cuda::Stream, _replayable: bool) -> Self {
         Self(std::marker::PhantomData)
     }
 

@@ -1,5 +1,8 @@
 //! Kernels from each kind of source, and the checks on their arguments.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+
 use crosswire::cudarc::driver::{CudaContext, DevicePtr};
 use crosswire::{Args, Buffer, CompiledKernel, ErrorKind, Gpu, Kernel, Result, Size};
 
@@ -200,12 +203,14 @@ fn cudarc_takes_views_on_any_stream() -> Result<()> {
         "copy elsewhere",
         (x.read(), y.write()),
         |cuda, (x, mut y)| {
-            // The step's own context does not track events, and a new one does.
-            let tracking = CudaContext::new(cuda.stream().context().ordinal())?;
+            // The step's own context tracks events, and one that does not is joined by a wait.
+            let untracked = CudaContext::new(cuda.stream().context().ordinal())?;
+            // SAFETY: no slice is made on it.
+            unsafe { untracked.disable_event_tracking() };
             let context = if cuda.run() % 2 == 0 {
                 cuda.stream().context()
             } else {
-                &tracking
+                &untracked
             };
             let other = context.new_stream()?;
             assert_eq!(x.device_ptr(cuda.stream()).0, x.ptr());
@@ -218,5 +223,51 @@ fn cudarc_takes_views_on_any_stream() -> Result<()> {
     for run in pipeline.stream([(); 4]) {
         assert!(run?.view(result)? == expected);
     }
+    Ok(())
+}
+
+/// Safe code may use a slice on two streams only if cudarc tracks it, and a capture only if not.
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn slices_are_tracked_unless_their_step_is_replayed() -> Result<()> {
+    let (gpu, calls) = (hardware(), Arc::new(AtomicU32::new(0)));
+    let mut graph = gpu.graph();
+    let (x, y) = (graph.buffer::<u32>("x", 4), graph.buffer::<u32>("y", 4));
+    graph.cuda("two streams", x.write(), |cuda, mut x| {
+        assert!(cuda.stream().context().is_managing_stream_synchronization());
+        let slice = cuda
+            .stream()
+            .context()
+            .new_stream()?
+            .clone_htod(&[1, 2, 3, 4])?;
+        Ok(cuda.stream().memcpy_dtod(&slice, &mut x)?)
+    });
+    let (mut scratch, counted) = (None, calls.clone());
+    let step = graph.cuda(
+        "captured",
+        (x.read(), y.write()),
+        move |cuda, (x, mut y)| {
+            counted.fetch_add(1, SeqCst);
+            let scratch = match &mut scratch {
+                Some(scratch) => scratch,
+                empty => empty.insert(cuda.stream().alloc_zeros::<u32>(4)?),
+            };
+            cuda.stream().memcpy_dtod(&x, scratch)?;
+            Ok(cuda.stream().memcpy_dtod(scratch, &mut y)?)
+        },
+    );
+    // SAFETY: the closure holds its slice, and uses it on one stream.
+    unsafe { step.replayable() };
+    let (result, pipeline) = (graph.output(y), graph.compile()?);
+    for _ in 0..6 {
+        let run = pipeline.submit(())?;
+        run.wait()?;
+        assert_eq!(run.read(result)?, [1, 2, 3, 4]);
+    }
+    assert_eq!(
+        calls.load(SeqCst),
+        2,
+        "once to set up, and once to be captured"
+    );
     Ok(())
 }
