@@ -216,11 +216,14 @@ fn pipelines_that_inline_leave_nothing_behind() -> Result<()> {
         );
         Result::<()>::Ok(())
     };
-    (0..200).try_for_each(round)?;
-    let before = resident();
-    (0..1000).try_for_each(round)?;
-    let grown = resident().saturating_sub(before);
-    assert!(grown < 1 << 20, "1,000 pipelines left {grown} bytes");
+    let mut samples = Vec::new();
+    for _ in 0..8 {
+        (0..500).try_for_each(round)?;
+        samples.push(resident());
+    }
+    println!("{samples:?}");
+    // The leak would be 8 MiB.
+    assert!(samples[7] < samples[3] + (2 << 20), "{samples:?}");
     Ok(())
 }
 
