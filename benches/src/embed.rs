@@ -11,10 +11,10 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use crosswire::{Gpu, Output, Pipeline, f16};
-use crosswire_layers::{Dinov2Loader, Pictures, Preprocessor, host::dot};
+use crosswire_layers::{Dinov2Loader, Pictures, Preprocessor};
 use serde_json::json;
 
-use crate::{Bench, Ratio, timed};
+use crate::{Bench, Ratio, dot, timed};
 use random_dinov2::RandomDinov2;
 
 const FRAME: [usize; 2] = [1920, 1080];

@@ -45,6 +45,11 @@ pub const BENCHMARKS: &[Benchmark] = &[
     Benchmark::new("llm_int8", Bar::Faster(1.7), llm::int8),
 ];
 
+/// The dot product, with which results are compared.
+fn dot(a: &[f32], b: &[f32]) -> f32 {
+    a.iter().zip(b).map(|(a, b)| a * b).sum()
+}
+
 /// The bar of an entry in ratios.json: one of [`BENCHMARKS`], or one that only a script measures.
 pub fn bar(name: &str) -> Bar {
     match name {

@@ -4,10 +4,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use crosswire::{Gpu, bytemuck};
-use crosswire_layers::{Decoder, DecoderOptions, Packing, Sampling, host::dot};
+use crosswire_layers::{Decoder, DecoderOptions, Packing, Sampling};
 
 use crate::llm_model::{VOCABULARY, folder, prompt};
-use crate::{Bench, Ratio, median_of, timed};
+use crate::{Bench, Ratio, dot, median_of, timed};
 
 /// The prompt before a streamed token, as in peers_llm.py.
 const SHORT: usize = 8;
@@ -66,7 +66,7 @@ pub fn prefill(_: &Bench) -> Result<Ratio> {
     let time = median_of(21, || {
         let (time, token) = timed(|| {
             Ok(model
-                .generate(&[&prompt], Sampling::new(1))?
+                .generate(&[&prompt], &Sampling::new(1))?
                 .next()
                 .context("no token")??)
         })?;
@@ -112,8 +112,10 @@ fn ours(time: Duration) -> Ratio {
 /// The mean time from one token's arrival to the next's, and all the tokens.
 fn tokens(model: &mut Decoder, prompt: &[u32], count: usize) -> Result<(Duration, Vec<u32>)> {
     // The last tokens are not timed either: no later one's uploads delay them.
-    let generation =
-        model.generate(&[prompt], Sampling::new(WARM_UP + count + 3).past_the_end())?;
+    let generation = model.generate(
+        &[prompt],
+        &Sampling::new(WARM_UP + count + 3).past_the_end(),
+    )?;
     let arrivals = generation.map(|token| Ok((Instant::now(), token?.id)));
     let (times, ids): (Vec<_>, Vec<_>) = arrivals.collect::<Result<_>>()?;
     Ok((

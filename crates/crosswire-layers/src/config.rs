@@ -51,11 +51,6 @@ impl Config {
         present.then(|| Self::open(path)).transpose()
     }
 
-    /// The file that this came from.
-    pub fn path(&self) -> &Path {
-        &self.path
-    }
-
     /// The keys present, those set to `null` included.
     pub fn keys(&self) -> impl Iterator<Item = &str> {
         self.values.keys().map(String::as_str)

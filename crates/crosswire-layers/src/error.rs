@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 /// A result whose error is this crate's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Why a model could not be loaded or a layer could not be built.
+/// Why a model could not be loaded or run, or a layer could not be built.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -56,17 +56,35 @@ pub enum Error {
         least: u64,
     },
     /// An argument does not fit the layer or the model.
-    #[error("{0}")]
-    Invalid(String),
+    #[error("{problem}")]
+    #[non_exhaustive]
+    Invalid {
+        /// What is wrong with it.
+        problem: String,
+    },
     /// cuBLASLt is missing or refused a call.
-    #[error("cuBLASLt: {0}")]
-    Blas(String),
-    /// Crosswire could not compile a program or allocate memory.
+    #[error("cuBLASLt: {problem}")]
+    #[non_exhaustive]
+    Blas {
+        /// What was tried, and what came of it.
+        problem: String,
+    },
+    /// Crosswire could not compile a program or allocate memory, or a run failed.
     #[error(transparent)]
     Gpu(#[from] crosswire::Error),
 }
 
 impl Error {
+    pub(crate) fn invalid(problem: impl Display) -> Self {
+        let problem = problem.to_string();
+        Self::Invalid { problem }
+    }
+
+    pub(crate) fn blas(problem: impl Display) -> Self {
+        let problem = problem.to_string();
+        Self::Blas { problem }
+    }
+
     pub(crate) fn file(path: &Path, problem: impl Display) -> Self {
         Self::File {
             path: path.into(),

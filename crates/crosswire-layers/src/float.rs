@@ -27,7 +27,7 @@ impl DType {
     }
 
     /// The type's name in CUDA C.
-    pub const fn cuda_name(self) -> &'static str {
+    pub(crate) const fn cuda_name(self) -> &'static str {
         match self {
             Self::F16 => "__half",
             Self::BF16 => "__nv_bfloat16",
@@ -51,7 +51,7 @@ mod sealed {
 }
 
 /// `f16`, `bf16` or `f32`. Layers store these and compute in `f32`.
-pub trait Float: bytemuck::Pod + Send + Sync + fmt::Debug + PartialEq + sealed::Sealed {
+pub trait Float: crosswire::Element + fmt::Debug + PartialEq + sealed::Sealed {
     /// This type, as a value.
     const DTYPE: DType;
 

@@ -1,4 +1,4 @@
-//! Matrix products on the CPU, for host twins.
+//! The arithmetic that host twins share.
 
 use rayon::prelude::*;
 
@@ -10,7 +10,7 @@ const FEW_ROWS: usize = 3;
 /// Weight rows that one task widens and multiplies.
 const PANEL: usize = 96;
 
-/// `x · weightᵀ` in `f32`, on rayon's threads.
+/// `x · weightᵀ` in `f32`, on all cores.
 ///
 /// `x` is `rows × inputs` and `weight` is `outputs × inputs`, both row-major, as PyTorch stores
 /// a linear layer. The result is `rows × outputs`.
@@ -92,4 +92,35 @@ pub fn dot(a: &[f32], b: &[f32]) -> f32 {
     }
     let rest = a_rest.iter().zip(b_rest).map(|(a, b)| a * b);
     sums.into_iter().chain(rest).sum()
+}
+
+/// GELU's tanh form. (1 + tanh z) / 2 is the sigmoid of 2z, which is cheaper.
+pub fn gelu_tanh(x: f32) -> f32 {
+    x / (1.0 + (-1.595_769 * (x + 0.044_715 * x * x * x)).exp())
+}
+
+#[cfg(test)]
+mod tests {
+    use half::bf16;
+
+    use super::*;
+
+    #[test]
+    fn products_of_few_and_many_rows_match_the_definition() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let mut random = |len| Vec::from_iter((0..len).map(|_| 4.0 * rng.f32() - 2.0));
+        for (rows, inputs, outputs) in [(1, 37, 200), (3, 16, 1), (4, 1, 97), (50, 70, 193)] {
+            let x = random(rows * inputs);
+            let weight = bf16::narrowed(&random(outputs * inputs));
+            let y = matmul(&x, &weight, inputs);
+            assert_eq!(y.len(), rows * outputs);
+            for (i, found) in y.iter().enumerate() {
+                let terms = x[i / outputs * inputs..]
+                    .iter()
+                    .zip(&weight[i % outputs * inputs..]);
+                let expected: f32 = terms.take(inputs).map(|(x, w)| x * w.to_f32()).sum();
+                assert!((found - expected).abs() < 1e-4, "{rows} rows, element {i}");
+            }
+        }
+    }
 }

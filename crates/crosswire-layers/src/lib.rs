@@ -5,11 +5,13 @@
 //! - [`Checkpoint`] and [`Config`] read a model's folder.
 //! - [`Dinov2`] is a whole model, resident or streamed.
 //! - [`Decoder`] is a language model, which may be larger than the GPU's memory.
+#![warn(missing_debug_implementations)]
 #![cfg_attr(doctest, doc = include_str!("../../../docs/layers.md"))]
 #![cfg_attr(doctest, doc = include_str!("../../../docs/language-models.md"))]
 
 mod attention;
 mod blas;
+mod check;
 mod checkpoint;
 mod config;
 mod decoder;
@@ -17,7 +19,7 @@ mod dinov2;
 mod error;
 mod file;
 mod float;
-pub mod host;
+mod host;
 mod layers;
 mod picture;
 mod threads;

@@ -57,7 +57,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let gpu = session.open()?;
     let loader = loader
         .size(preprocessor.framing.size())
-        .budget(arguments.vram);
+        .vram(arguments.vram);
     let model = loader.load::<f16>(&gpu)?;
     let job = Job::new(&gpu, &model, preprocessor, arguments)?;
     session.explain(job.pipeline.plan());

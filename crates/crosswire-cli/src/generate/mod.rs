@@ -141,10 +141,10 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     arguments.session.traced(&gpu, || {
         let batch = usize::from(arguments.batch);
         for (index, (prompts, ids)) in prompts.chunks(batch).zip(ids.chunks(batch)).enumerate() {
-            let sampling = sampling.first_prompt((index * batch) as u32);
+            let sampling = sampling.clone().first_prompt(index * batch);
             let mut printer = Printer::new(arguments, &text, prompts, ids);
             let start = Instant::now();
-            let generation = decoder.generate(ids, sampling)?;
+            let generation = decoder.generate(ids, &sampling)?;
             let mut clock = tally.prompts_read(ids, start);
             for token in generation {
                 let token = token?;
@@ -206,14 +206,14 @@ impl Arguments {
             .div_ceil(sequences)
             .saturating_add(self.max_tokens);
         let mut options = DecoderOptions::default()
+            .vram(self.vram)
+            .ram(self.ram)
             .workload(sequences, tokens)
             .packing(match self.packing {
                 Pack::None => Packing::None,
                 Pack::Lossless => Packing::Lossless,
                 Pack::Int8 => Packing::Int8,
             });
-        options = self.vram.into_iter().fold(options, DecoderOptions::vram);
-        options = self.ram.into_iter().fold(options, DecoderOptions::ram);
         options = match self.dtype {
             Some(Number::F16) => options.dtype(DType::F16),
             Some(Number::Bf16) => options.dtype(DType::BF16),

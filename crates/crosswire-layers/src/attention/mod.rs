@@ -1,13 +1,16 @@
 //! Fused attention, whose memory grows with the sequence and not with its square.
 
+mod problem;
 mod twin;
 
 use std::marker::PhantomData;
 
 use crosswire::{Buffer, ByValue, CompiledKernel, Gpu, Graph, Kernel, Size};
 
-use crate::layers::{elements, invalid};
+use crate::check::{elements, invalid};
 use crate::{DType, Error, Float, Result};
+pub(crate) use problem::Span;
+use problem::{Problem, TILE};
 
 /// What `attention.cu` and the decoder's kernels build on. It needs no CUDA headers.
 pub(crate) const PRELUDE: &str =
@@ -16,8 +19,6 @@ pub(crate) const PRELUDE: &str =
 pub(crate) const HEAD_SIZES: std::ops::RangeInclusive<usize> = 16..=128;
 /// Elements in the 16 bytes that the kernels read at a time.
 pub(crate) const VECTOR: usize = 8;
-/// Keys a tile, and rows a block when each warp has one tile of them.
-const TILE: usize = 64;
 const MAX_SPLITS: usize = 32;
 /// The limit of a grid's second and third dimensions.
 const MAX_GRID: usize = 65_535;
@@ -26,6 +27,7 @@ const UNLIMITED: usize = 1 << 30;
 
 /// The heads of an attention layer, and which keys a query sees. By default it sees them all.
 #[derive(Clone, Copy, Debug)]
+#[must_use]
 pub struct Heads {
     count: usize,
     key_heads: usize,
@@ -69,7 +71,7 @@ impl Heads {
 }
 
 /// Queries, keys or values: one token a row, with its heads side by side at the row's start.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub struct Rows<T: Float> {
     buffer: Buffer<T>,
     stride: usize,
@@ -92,8 +94,10 @@ impl<T: Float> Rows<T> {
     fn each(self, name: &str, what: &str, width: usize, sequences: usize) -> Result<usize> {
         let Self { buffer, stride } = self;
         let len = elements(name, &[buffer.len()])?;
-        let problem = if stride < width || stride > len.max(UNLIMITED) {
+        let problem = if stride < width {
             format!("have a stride of {stride}, but their heads take {width} elements")
+        } else if stride > len.max(UNLIMITED) {
+            format!("have a stride of {stride}, but only {len} elements")
         } else if !stride.is_multiple_of(VECTOR) {
             format!("have a stride of {stride}, which is not a multiple of {VECTOR}")
         } else if (len - 1) % stride + 1 < width || !len.div_ceil(stride).is_multiple_of(sequences)
@@ -108,16 +112,6 @@ impl<T: Float> Rows<T> {
     }
 }
 
-/// `Span` in common.cuh: where one sequence lies among the query rows and among the key rows.
-#[repr(C)]
-#[derive(Clone, Copy, Debug, bytemuck::Pod, bytemuck::Zeroable)]
-pub(crate) struct Span {
-    pub query_start: u32,
-    pub queries: u32,
-    pub key_start: u32,
-    pub keys: u32,
-}
-
 /// The sequences of one launch. With `spans` they may differ, and the lengths are upper bounds.
 #[derive(Clone, Copy)]
 pub(crate) struct Batch {
@@ -127,26 +121,11 @@ pub(crate) struct Batch {
     pub spans: Option<Buffer<Span>>,
 }
 
-/// `Problem` in attention.cu.
-#[repr(C)]
-#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
-struct Problem {
-    heads: u32,
-    group: u32,
-    strides: [u32; 3],
-    queries: u32,
-    keys: u32,
-    window: u32,
-    causal: u32,
-    splits: u32,
-    scale: f32,
-}
-
 /// `softmax(q · kᵀ / √size) · v` on tensor cores, in `f16` or `bf16` with sums in `f32`.
 ///
 /// Each method adds steps named after `name` to a graph of the same `Gpu`, and returns a new
 /// buffer with one row of all the heads for each query. Kernels compile at their first use.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Attention<T> {
     gpu: Gpu,
     heads: Heads,
@@ -185,7 +164,7 @@ impl<T: Float> Attention<T> {
                 storage: PhantomData,
             });
         };
-        Err(Error::Invalid(format!("attention: {problem}")))
+        Err(Error::invalid(format!("attention: {problem}")))
     }
 
     /// Self-attention over equal `sequences`, whose rows hold the query, key and value heads in turn.

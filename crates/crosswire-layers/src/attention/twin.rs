@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use super::{Problem, Span, TILE};
+use super::problem::{Problem, Span, TILE};
 use crate::threads::in_own_pool;
 use crate::{Float, host};
 

@@ -1,6 +1,7 @@
 //! The part of cuBLASLt's C interface that is used here. It is the same in CUDA 12 and 13.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
+use std::sync::OnceLock;
 
 use crate::{DType, Error, Result};
 
@@ -48,7 +49,7 @@ macro_rules! functions {
         }
 
         impl Api {
-            pub fn load() -> Result<Self, String> {
+            fn load() -> Result<Self, String> {
                 // SAFETY: it is NVIDIA's.
                 let library = unsafe { crosswire::cuda::find_library("cublasLt") }.map_err(|e| e.to_string())?;
                 Ok(Self {
@@ -62,7 +63,6 @@ macro_rules! functions {
 
 functions! {
     create = cublasLtCreate(*mut Object) -> Status;
-    destroy = cublasLtDestroy(Object) -> Status;
     status_text = cublasLtGetStatusString(Status) -> *const c_char;
     create_operation = cublasLtMatmulDescCreate(*mut Object, c_int, c_int) -> Status;
     destroy_operation = cublasLtMatmulDescDestroy(Object) -> Status;
@@ -82,13 +82,19 @@ functions! {
 }
 
 impl Api {
+    /// Loads the library, once a process.
+    pub fn get() -> Result<&'static Self> {
+        static API: OnceLock<Result<Api, String>> = OnceLock::new();
+        API.get_or_init(Self::load).as_ref().map_err(Error::blas)
+    }
+
     pub fn check(&self, doing: &str, status: Status) -> Result<()> {
         if status == 0 {
             return Ok(());
         }
         // SAFETY: for any status the function returns a static, terminated string.
         let text = unsafe { CStr::from_ptr((self.status_text)(status)) };
-        Err(Error::Blas(format!("{doing}: {}", text.to_string_lossy())))
+        Err(Error::blas(format!("{doing}: {}", text.to_string_lossy())))
     }
 
     /// Takes ownership of the object that `create` stores through its argument.
@@ -104,7 +110,8 @@ impl Api {
     }
 }
 
-/// A cuBLASLt handle or descriptor.
+/// A cuBLASLt descriptor.
+#[derive(Debug)]
 pub struct Owned {
     pub raw: Object,
     destroy: unsafe extern "C" fn(Object) -> Status,

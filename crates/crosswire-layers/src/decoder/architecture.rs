@@ -10,7 +10,7 @@ use crate::layers::MAX_WIDTH;
 use crate::{Config, Error, Result};
 
 /// Positions stay exact in `f32` up to here.
-pub(super) const MAX_CONTEXT: usize = 1 << 24;
+const MAX_CONTEXT: usize = 1 << 24;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Family {
@@ -122,7 +122,7 @@ impl Architecture {
         } else {
             return Ok(());
         };
-        Err(Error::Invalid(problem))
+        Err(Error::invalid(problem))
     }
 
     pub(super) fn query_width(&self) -> usize {
@@ -220,12 +220,14 @@ fn windows(config: &Config, family: Family) -> Result<Vec<Option<usize>>> {
             format!("has {} entries for {layers} layers", types.len()),
         ));
     }
-    let window_of = |kind: &String| {
-        match kind.as_str() {
+    let window_of = |kind: &String| match kind.as_str() {
         "full_attention" => Ok(None),
         "sliding_attention" if set => Ok(window),
-        _ => Err(config.error("layer_types", format!("has {kind:?}, which is not supported (supported: full_attention, and sliding_attention with a sliding window)"))),
-    }
+        _ => {
+            let supported = "full_attention, and sliding_attention with a sliding window";
+            let problem = format!("has {kind:?}, which is not supported (supported: {supported})");
+            Err(config.error("layer_types", problem))
+        }
     };
     types.iter().map(window_of).collect()
 }

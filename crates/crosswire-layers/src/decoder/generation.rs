@@ -1,13 +1,16 @@
 //! Generation: prompts are read in chunks, and then each run picks one token for every sequence.
 
 use std::collections::VecDeque;
+use std::fmt;
 use std::sync::Arc;
 
 use crosswire::Run;
 
-use super::pass::{Feed, Kind, Pass, Shape};
+use super::builder::{Kind, Shape};
+use super::options::MAX_BATCH;
+use super::pass::{Feed, Pass};
 use super::sampling::NO_TOKEN;
-use super::{Decoder, MAX_BATCH, Sampling};
+use super::{Decoder, Sampling};
 use crate::attention::Span;
 use crate::{Error, Result};
 
@@ -15,7 +18,7 @@ use crate::{Error, Result};
 const RUNS_IN_FLIGHT: usize = 2;
 
 /// One new token.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Token {
     /// The index of the prompt that it continues.
@@ -50,6 +53,7 @@ struct Sequence {
 
 /// The tokens of [`Decoder::generate`]: each prompt's first, then each one's second, and so on.
 /// It ends after an error, and may be dropped at any time.
+#[must_use = "tokens are generated as they are asked for"]
 pub struct Generation<'a> {
     ready: VecDeque<Token>,
     runs: VecDeque<Run>,
@@ -62,26 +66,38 @@ pub struct Generation<'a> {
     received: usize,
 }
 
+impl Decoder {
+    /// Reads the prompts, and returns an iterator over their continuations. They advance together,
+    /// so one upload of the weights serves them all.
+    pub fn generate(
+        &mut self,
+        prompts: &[impl AsRef<[u32]>],
+        sampling: &Sampling,
+    ) -> Result<Generation<'_>> {
+        Generation::start(
+            self,
+            &prompts.iter().map(AsRef::as_ref).collect::<Vec<_>>(),
+            sampling.clone(),
+        )
+    }
+}
+
 impl<'a> Generation<'a> {
-    pub(super) fn start(
-        decoder: &'a mut Decoder,
-        prompts: &[&[u32]],
-        sampling: Sampling,
-    ) -> Result<Self> {
+    fn start(decoder: &'a mut Decoder, prompts: &[&[u32]], sampling: Sampling) -> Result<Self> {
         sampling.check()?;
         if prompts.len() > MAX_BATCH {
-            return Err(Error::Invalid(format!(
+            return Err(Error::invalid(format!(
                 "{} prompts exceed the limit of {MAX_BATCH} in one batch",
                 prompts.len()
             )));
         }
         prompts
             .iter()
-            .try_for_each(|prompt| decoder.architecture.check(prompt))?;
+            .try_for_each(|prompt| decoder.architecture().check(prompt))?;
         let limit = |prompt: &&[u32]| {
             sampling
                 .max_tokens
-                .min(decoder.architecture.context() + 1 - prompt.len())
+                .min(decoder.architecture().context() + 1 - prompt.len())
         };
         let rounds = prompts.iter().map(limit).fold(0, usize::max);
         let mut tokens = 0;
@@ -195,10 +211,13 @@ impl<'a> Generation<'a> {
             .filter(|(_, (sequence, _))| sequence.open)
         {
             if id == NO_TOKEN {
-                return Err(Error::Invalid("the model's logits are not finite numbers: its weights are damaged, or too large for their type".into()));
+                return Err(Error::invalid(
+                    "the model's logits are not finite numbers: its weights are damaged, or too \
+                     large for their type",
+                ));
             }
             let stop = if !self.sampling.past_the_end
-                && self.decoder.architecture.end_tokens().contains(&id)
+                && self.decoder.architecture().end_tokens().contains(&id)
             {
                 Some(Stop::EndToken)
             } else if self.received == self.sampling.max_tokens {
@@ -286,5 +305,13 @@ impl Iterator for Generation<'_> {
             return Some(Err(error));
         }
         self.ready.pop_front().map(Ok)
+    }
+}
+
+impl fmt::Debug for Generation<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Generation")
+            .field("sampling", &self.sampling)
+            .finish_non_exhaustive()
     }
 }

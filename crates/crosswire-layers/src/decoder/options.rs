@@ -1,5 +1,6 @@
 //! The choices made when a model is loaded, and the budgets that they come to.
 
+use std::fmt;
 use std::sync::Arc;
 
 use crosswire::Gpu;
@@ -8,11 +9,13 @@ use sysinfo::System;
 use super::{Architecture, Packing};
 use crate::{DType, Result};
 
+pub(super) const MAX_BATCH: usize = 1024;
 /// GPU memory left for the driver, CUDA graphs and cuBLASLt.
 const HEADROOM: u64 = 512 << 20;
 
 /// How to load a [`Decoder`](super::Decoder). The defaults need no tuning.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
+#[must_use]
 pub struct DecoderOptions {
     vram: Option<u64>,
     ram: Option<u64>,
@@ -22,7 +25,16 @@ pub struct DecoderOptions {
     pub(super) dtype: Option<DType>,
     pub(super) stream_layers: bool,
     pub(super) chunk: usize,
-    pub(super) progress: Option<Arc<dyn Fn(u64, u64) + Send + Sync>>,
+    pub(super) progress: Option<Progress>,
+}
+
+#[derive(Clone)]
+pub(super) struct Progress(pub Arc<dyn Fn(u64, u64) + Send + Sync>);
+
+impl fmt::Debug for Progress {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Progress")
+    }
 }
 
 impl Default for DecoderOptions {
@@ -42,19 +54,19 @@ impl Default for DecoderOptions {
 }
 
 impl DecoderOptions {
-    /// The most GPU memory for weights, upload slots included. By default, what is free beside
-    /// the [`workload`](Self::workload).
-    pub fn vram(self, bytes: u64) -> Self {
+    /// The most GPU memory for weights, upload slots included. It is at most what is free
+    /// beside the [`workload`](Self::workload), which is also the default.
+    pub fn vram(self, bytes: impl Into<Option<u64>>) -> Self {
         Self {
-            vram: Some(bytes),
+            vram: bytes.into(),
             ..self
         }
     }
 
     /// The most host memory to pin for weights. By default, three quarters of what is available.
-    pub fn ram(self, bytes: u64) -> Self {
+    pub fn ram(self, bytes: impl Into<Option<u64>>) -> Self {
         Self {
-            ram: Some(bytes),
+            ram: bytes.into(),
             ..self
         }
     }
@@ -91,7 +103,7 @@ impl DecoderOptions {
         }
     }
 
-    /// How many tokens of the prompts one pass reads, from 1 to 8,192. The default is 2,048.
+    /// How many tokens of the prompts one pass reads, clamped to 1 to 8,192. The default is 2,048.
     /// More need more memory, and upload streamed weights less often.
     pub fn chunk(self, tokens: usize) -> Self {
         Self {
@@ -103,7 +115,7 @@ impl DecoderOptions {
     /// Calls `progress` with the bytes loaded and their total, from any thread.
     pub fn progress(self, progress: impl Fn(u64, u64) + Send + Sync + 'static) -> Self {
         Self {
-            progress: Some(Arc::new(progress)),
+            progress: Some(Progress(Arc::new(progress))),
             ..self
         }
     }
@@ -133,7 +145,7 @@ impl DecoderOptions {
 
     /// An upper estimate of the cache and the activations.
     fn reserve(&self, model: &Architecture) -> u64 {
-        let sequences = self.sequences.min(super::MAX_BATCH);
+        let sequences = self.sequences.min(MAX_BATCH);
         let tokens = sequences * self.tokens.min(model.context());
         let row = 12 * model.width + 16 * model.query_width() + 8 * model.mlp_width;
         let activations =

@@ -1,46 +1,19 @@
 //! One pass through the model as a graph: embedding, layers, and then logits or tokens.
 
-use std::sync::OnceLock;
-
-use crosswire::{
-    Args, Buffer, ByValue, CompiledKernel, Gpu, Graph, Input, Output, Param, Persistent, Pipeline,
-    Size,
-};
+use crosswire::{Buffer, ByValue, Graph, Input, Output, Param, Persistent, Pipeline, Size};
 
 use super::Architecture;
-use super::kernels::{Kernels, Rotation};
+use super::builder::{Builder, Kind, Shape, blocks};
+use super::engine::{Engine, attention};
 use super::residency::{Home, Residency};
 use super::sampling::Draw;
 use super::tensors::{Layer, Linear, Tensors};
-use super::weights::{Supply, Weights};
+use super::twins::Rotation;
 use crate::attention::{Batch, Span};
-use crate::blas::Blas;
-use crate::{Attention, Float, Heads, Layers, Result, Rows};
+use crate::{Float, Result, Rows};
 
 /// Heads that one block of `rotate` takes.
 const ROTATED_HEADS: usize = 32;
-
-/// All that a pass's graph depends on.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Shape {
-    /// Tokens, in all sequences together.
-    pub rows: usize,
-    pub sequences: usize,
-    /// Bounds on one sequence's new tokens, and on all its tokens.
-    pub queries: usize,
-    pub keys: usize,
-    pub kind: Kind,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Kind {
-    /// Reads a [`Feed`], and picks a token for each of the first `finished` sequences.
-    Prompt { finished: usize },
-    /// Reads a [`Feed`], and gives the logits of every row.
-    Logits,
-    /// Reads the tokens that it picked last time, and picks the next. Nothing comes from the host.
-    Step,
-}
 
 /// The tokens of one pass, and their sequences' places in the cache.
 #[derive(Default)]
@@ -74,55 +47,6 @@ pub(super) trait Forward: Send + Sync {
     ) -> Result<Pass>;
     fn residency(&self) -> Residency;
     fn needs_slots(&self) -> bool;
-}
-
-pub(super) struct Engine<T: Float> {
-    gpu: Gpu,
-    pub weights: Weights<T>,
-    pub kernels: Kernels,
-    pub blas: Blas,
-    /// Short prompts never need these, so they compile at their first use.
-    layers: OnceLock<Layers<T>>,
-}
-
-impl<T: Float> Engine<T> {
-    pub fn load(
-        gpu: &Gpu,
-        model: &Architecture,
-        tensors: Tensors,
-        options: &super::DecoderOptions,
-    ) -> Result<Self> {
-        attention::<T>(gpu, model, None)?;
-        let (kernels, weights) = rayon::join(
-            || Kernels::compile::<T>(gpu),
-            || Weights::load(gpu, model, tensors, options),
-        );
-        Ok(Self {
-            gpu: gpu.clone(),
-            weights: weights?,
-            kernels: kernels?,
-            blas: Blas::default(),
-            layers: OnceLock::new(),
-        })
-    }
-
-    pub fn layers(&self) -> Result<&Layers<T>> {
-        match self.layers.get() {
-            Some(layers) => Ok(layers),
-            None => Layers::new(&self.gpu).map(|layers| self.layers.get_or_init(|| layers)),
-        }
-    }
-}
-
-fn attention<T: Float>(
-    gpu: &Gpu,
-    model: &Architecture,
-    window: Option<usize>,
-) -> Result<Attention<T>> {
-    let heads = Heads::new(model.heads, model.head_size)
-        .grouped(model.key_heads)
-        .causal();
-    Attention::new(gpu, window.map_or(heads, |window| heads.window(window)))
 }
 
 impl<T: Float> Forward for Engine<T> {
@@ -212,38 +136,7 @@ fn upload<E: crosswire::Element>(
     buffer
 }
 
-/// The block size of the kernels in project.cu and rows.cu.
-pub(super) fn blocks(grid: impl Into<Size>) -> Size {
-    Size::blocks(grid, [256, 1, 1])
-}
-
-pub(super) struct Builder<'a, T: Float> {
-    pub engine: &'a Engine<T>,
-    pub model: &'a Architecture,
-    pub graph: Graph,
-    pub supply: Supply<'a, T>,
-    pub workspace: Option<Buffer<u8>>,
-    shape: Shape,
-    spans: Buffer<Span>,
-}
-
 impl<T: Float> Builder<'_, T> {
-    /// Launches a kernel that begins with `await_previous_kernel`.
-    ///
-    /// # Safety
-    ///
-    /// As for [`Graph::launch`] and [`crosswire::Step::overlap`].
-    pub unsafe fn launch(
-        &mut self,
-        name: &str,
-        kernel: &CompiledKernel,
-        size: Size,
-        arguments: impl Args,
-    ) {
-        // SAFETY: the caller vouches for the launch.
-        unsafe { self.graph.launch(name, kernel, size, arguments).overlap() }.inline(false);
-    }
-
     /// The residual stream, which stays in `f32`.
     fn embed(&mut self, ids: Buffer<u32>) -> Buffer<f32> {
         let Architecture {

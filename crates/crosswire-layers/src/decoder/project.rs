@@ -1,13 +1,13 @@
 //! A pass's matrix products: fused kernels for a few rows, cuBLASLt for more, piece by piece.
 
-use crosswire::{Buffer, ByValue, Graph};
+use crosswire::{Buffer, ByValue};
 
-use super::kernels::Projection;
-use super::pass::{Builder, blocks};
+use super::builder::{Builder, blocks};
 use super::residency::{Home, Piece};
 use super::tensors::Linear;
-use crate::blas::{Operands, Product, WORKSPACE_BYTES};
-use crate::{Float, Norm, Result, host};
+use super::twins::Projection;
+use crate::blas::{self, Epilogue, Matrices};
+use crate::{Float, Norm, Result};
 
 /// Rows that the kernels of project.cu take, and the rows of weights in each of their blocks.
 const FEW_ROWS: usize = 8;
@@ -261,58 +261,23 @@ impl<T: Float> Builder<'_, T> {
     }
 
     fn product<Y: Float>(&mut self, part: &Part<T>, x: Buffer<T>, y: Buffer<Y>, accumulate: bool) {
-        let (inputs, outputs) = (part.inputs, part.outputs);
-        let product = Product {
-            rows: x.len() / inputs,
-            inputs,
-            outputs,
-            dtype: T::DTYPE,
-            output_dtype: Y::DTYPE,
-            accumulate,
-            gelu: false,
-        };
         let workspace = *self
             .workspace
-            .get_or_insert_with(|| workspace(&mut self.graph));
-        let blas = self.engine.blas.clone();
-        let arguments = (
-            x.read(),
-            part.weights.read(),
-            if accumulate { y.update() } else { y.write() },
-            workspace.write(),
-        );
-        let step = self.graph.cuda(
-            &part.name,
-            arguments,
-            move |cuda, (x, weights, y, workspace)| {
-                let operands = Operands {
-                    x: x.ptr(),
-                    weight: weights.ptr(),
-                    bias: None,
-                    y: y.ptr(),
-                    workspace: workspace.ptr(),
-                    workspace_bytes: workspace.len(),
-                };
-                // SAFETY: the step's context is current, and `product` has the shapes of these buffers.
-                Ok(unsafe { blas.matmul(cuda.raw_stream(), product, operands) }?)
-            },
-        );
-        let step = step.twin(move |_, (x, weights, y, _)| {
-            for (y, sum) in y.iter_mut().zip(host::matmul(x, weights, inputs)) {
-                *y = Y::from_f32(if accumulate { y.to_f32() + sum } else { sum });
-            }
-            Ok(())
-        });
-        // SAFETY: the product uses only the views and cuBLASLt's handle, which is never destroyed.
-        unsafe { step.replayable() };
+            .get_or_insert_with(|| blas::workspace(&mut self.graph, "cuBLASLt workspace"));
+        let matrices = Matrices {
+            x,
+            weight: part.weights,
+            inputs: part.inputs,
+            bias: None,
+            y,
+        };
+        let epilogue = if accumulate {
+            Epilogue::Add
+        } else {
+            Epilogue::Store
+        };
+        self.engine
+            .blas
+            .multiply(&mut self.graph, &part.name, matrices, epilogue, workspace);
     }
-}
-
-fn workspace(graph: &mut Graph) -> Buffer<u8> {
-    let bytes = if graph.gpu().is_software() {
-        256
-    } else {
-        WORKSPACE_BYTES
-    };
-    graph.buffer("cuBLASLt workspace", bytes)
 }

@@ -9,7 +9,8 @@ use crate::{Error, Result};
 pub(super) const NO_TOKEN: u32 = u32::MAX;
 
 /// How many tokens to generate, and how to choose them. By default, the likeliest is chosen.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
+#[must_use]
 pub struct Sampling {
     pub(super) max_tokens: usize,
     pub(super) past_the_end: bool,
@@ -61,9 +62,9 @@ impl Sampling {
     }
 
     /// Numbers the prompts from `first` in the draws, for a list that is run in several batches.
-    pub fn first_prompt(self, first: u32) -> Self {
+    pub fn first_prompt(self, first: usize) -> Self {
         Self {
-            first_sequence: first,
+            first_sequence: first as u32,
             ..self
         }
     }
@@ -82,13 +83,13 @@ impl Sampling {
             temperature, top_p, ..
         } = *self;
         if !(0.0..f32::INFINITY).contains(&temperature) {
-            Err(Error::Invalid(format!(
+            Err(Error::invalid(format!(
                 "the temperature is {temperature}, but must be a finite number from 0 up"
             )))
         } else if top_p > 0.0 && top_p <= 1.0 {
             Ok(())
         } else {
-            Err(Error::Invalid(format!(
+            Err(Error::invalid(format!(
                 "top-p is {top_p}, but must be above 0 and at most 1"
             )))
         }

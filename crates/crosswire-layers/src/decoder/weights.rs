@@ -92,7 +92,7 @@ impl<T: Float> Weights<T> {
             options
                 .progress
                 .iter()
-                .for_each(|progress| progress(done, plain + packed + pinned));
+                .for_each(|progress| progress.0(done, plain + packed + pinned));
         };
         weights.load_resident(gpu, ram, &report)?;
         weights.load_pinned(gpu, &report)?;

@@ -10,7 +10,7 @@ use crate::{Checkpoint, Float, Result, Tensor};
 const ALIGNMENT: usize = 128;
 
 /// Where a weight and its bias lie in a blob.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub(super) struct Pair {
     pub weight: Range<usize>,
     pub bias: Range<usize>,
@@ -104,7 +104,7 @@ impl<'a> Blob<'a> {
 }
 
 /// The parts of a block's blob. They are the same for every block.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub(super) struct Block {
     pub qkv: Pair,
     pub attention_out: Pair,
@@ -160,7 +160,7 @@ impl Block {
 }
 
 /// The parts of the blob that comes before the blocks.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub(super) struct Stem {
     pub projection: Pair,
     pub positions: Range<usize>,

@@ -2,8 +2,9 @@
 
 use crosswire::{Buffer, Graph};
 
-use super::{Layers, elements, rows};
-use crate::{Float, Result};
+use super::Layers;
+use crate::check::{elements, rows};
+use crate::{Float, Result, host};
 
 /// A function applied to each element.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,11 +32,10 @@ impl Activation {
     ];
 
     /// The function's value at `x`.
-    pub fn apply(self, x: f32) -> f32 {
+    fn apply(self, x: f32) -> f32 {
         match self {
             Self::Gelu => 0.5 * x * (1.0 + libm::erff(x * std::f32::consts::FRAC_1_SQRT_2)),
-            // (1 + tanh z) / 2 is the sigmoid of 2z, which is cheaper.
-            Self::GeluTanh => x / (1.0 + (-1.595_769 * (x + 0.044_715 * x * x * x)).exp()),
+            Self::GeluTanh => host::gelu_tanh(x),
             Self::QuickGelu => x / (1.0 + (-1.702 * x).exp()),
             Self::Relu => x.max(0.0),
             Self::Silu => x / (1.0 + (-x).exp()),

@@ -2,12 +2,14 @@
 
 use crosswire::{Buffer, Graph};
 
-use super::{Activation, Layers, elements, expect_len, invalid, rows};
-use crate::blas::{Operands, Product};
-use crate::{Float, Result, host};
+use super::{Activation, Layers};
+use crate::blas::{self, Epilogue, Matrices};
+use crate::check::{elements, expect_len, rows};
+use crate::{Float, Result};
 
 /// The weights of `y = x · weightᵀ + bias`.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
+#[must_use]
 pub struct Linear<T: Float> {
     pub(super) weight: Buffer<T>,
     pub(super) inputs: usize,
@@ -55,76 +57,32 @@ impl<T: Float> Layers<T> {
             bias,
             activation,
         } = linear;
-        if graph.gpu().raw_cuda_context().map(<*mut _>::addr) != self.context {
-            return Err(invalid(name, "the layers were made on another `Gpu`"));
-        }
         let outputs = rows(name, "the weight", weight.len(), inputs)?;
         expect_len(name, "the bias", bias.map(|bias| bias.len()), outputs)?;
-        let product = Product {
-            rows: rows(name, "the input", x.len(), inputs)?,
-            inputs,
-            outputs,
-            dtype: T::DTYPE,
-            output_dtype: T::DTYPE,
-            accumulate: false,
-            gelu: activation == Some(Activation::GeluTanh),
+        let rows = rows(name, "the input", x.len(), inputs)?;
+        let y = graph.buffer::<T>(name, elements(name, &[rows, outputs])?);
+        let workspace = blas::workspace(graph, format!("{name} workspace"));
+        let gelu = activation == Some(Activation::GeluTanh);
+        let epilogue = if gelu {
+            Epilogue::Gelu
+        } else {
+            Epilogue::Store
         };
-        let y = graph.buffer::<T>(name, elements(name, &[product.rows, outputs])?);
-        let workspace = graph.buffer::<u8>(format!("{name} workspace"), self.workspace_bytes);
-
-        let blas = self.blas.clone();
-        let arguments = (
-            x.read(),
-            weight.read(),
-            bias.map(|bias| bias.read()),
-            y.write(),
-            workspace.write(),
-        );
-        let step = graph
-            .cuda(
-                name,
-                arguments,
-                move |cuda, (x, weight, bias, y, workspace)| {
-                    let operands = Operands {
-                        x: x.ptr(),
-                        weight: weight.ptr(),
-                        bias: bias.map(|bias| bias.ptr()),
-                        y: y.ptr(),
-                        workspace: workspace.ptr(),
-                        workspace_bytes: workspace.len(),
-                    };
-                    // SAFETY: the step's context is current, and `product` came from the lengths of
-                    // these buffers, which the graph keeps until the step has run.
-                    Ok(unsafe { blas.matmul(cuda.raw_stream(), product, operands) }?)
-                },
-            )
-            .twin(move |_, (x, weight, bias, y, _)| {
-                twin(product, x, weight, bias, y);
-                Ok(())
-            });
-        // SAFETY: the product uses only the views and cuBLASLt's handle, which is never destroyed.
-        unsafe { step.replayable() };
+        let matrices = Matrices {
+            x,
+            weight,
+            inputs,
+            bias,
+            y,
+        };
+        self.blas
+            .multiply(graph, name, matrices, epilogue, workspace);
 
         match activation {
-            Some(activation) if !product.gelu => {
+            Some(activation) if !gelu => {
                 self.activate(graph, &format!("{name} activation"), y, activation)
             }
             _ => Ok(y),
         }
     }
-}
-
-fn twin<T: Float>(product: Product, x: &[T], weight: &[T], bias: Option<&[T]>, y: &mut [T]) {
-    let mut sums = host::matmul(x, weight, product.inputs);
-    if let Some(bias) = bias.map(T::widened) {
-        for (sum, bias) in sums.iter_mut().zip(bias.iter().cycle()) {
-            *sum += bias;
-        }
-    }
-    if product.gelu {
-        for sum in &mut sums {
-            *sum = Activation::GeluTanh.apply(*sum);
-        }
-    }
-    T::narrow(&sums, y);
 }

@@ -2,7 +2,8 @@
 
 use crosswire::{Buffer, Graph, Size};
 
-use super::{Layers, expect_len, invalid, rows};
+use super::Layers;
+use crate::check::{expect_len, invalid, rows};
 use crate::{Float, Result};
 
 /// `NORM_ITEMS` in norm.cu.
@@ -10,7 +11,8 @@ const ITEMS: usize = 8;
 pub(crate) const MAX_WIDTH: usize = ITEMS * 1024;
 
 /// The weights of a norm over rows of at most 8,192 elements.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
+#[must_use]
 pub struct Norm<T: Float> {
     weight: Buffer<T>,
     bias: Option<Buffer<T>>,

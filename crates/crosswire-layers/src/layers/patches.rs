@@ -2,11 +2,12 @@
 
 use crosswire::{Buffer, Graph};
 
-use super::{Layers, Linear, elements, invalid, rows};
+use super::{Layers, Linear};
+use crate::check::{elements, invalid, rows};
 use crate::{Float, Result};
 
 /// The weights that turn pictures into a vision transformer's tokens.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub struct PatchEmbedding<T: Float> {
     projection: Linear<T>,
     positions: Buffer<T>,

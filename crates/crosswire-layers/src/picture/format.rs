@@ -2,10 +2,11 @@
 
 use crosswire::{Format, Image};
 
-use super::MAX_SIDE;
-use crate::layers::{elements, invalid};
+use crate::check::{elements, invalid};
 use crate::{DType, Result};
 
+/// The most pixels along a side of a picture in a tensor.
+pub(super) const MAX_SIDE: usize = 16384;
 /// Threads along a dispatch's first axis, which stays within Vulkan's limit on workgroups.
 const WORDS_A_LINE: usize = 1 << 20;
 

@@ -7,13 +7,13 @@ const REACH: f64 = 3.0;
 
 /// A resize followed by a centre crop, rounded as transformers rounds them. Where the crop is
 /// larger than the resized picture, the rest is black.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Framing {
     resize: Resize,
     crop: [usize; 2],
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 enum Resize {
     None,
     To([usize; 2]),

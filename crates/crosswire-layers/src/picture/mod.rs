@@ -15,6 +15,3 @@ pub use preprocessor::Preprocessor;
 pub use source::Pictures;
 pub use to_image::TensorToImage;
 pub use to_tensor::{Filter, ImageToTensor};
-
-/// The most pixels along a side of a picture in a tensor.
-const MAX_SIDE: usize = 16384;

@@ -1,5 +1,7 @@
 //! Photographs of any size, cut down on the host to fit slots of one size.
 
+use std::fmt;
+
 use rayon::prelude::*;
 
 use super::Framing;
@@ -20,6 +22,14 @@ const MAX_SLOT_SIDE: usize = 4096;
 pub struct Photo {
     pub(super) pixels: Vec<u32>,
     pub(super) placement: Placement,
+}
+
+impl fmt::Debug for Photo {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Photo")
+            .field("size", &self.placement.size)
+            .finish_non_exhaustive()
+    }
 }
 
 impl Framing {
@@ -44,7 +54,7 @@ impl Framing {
                 "{} bytes are not a picture of {width}x{height} RGB pixels",
                 rgb.len()
             );
-            return Err(Error::Invalid(problem));
+            return Err(Error::invalid(problem));
         }
         let window = self.place(size);
         let [left, top] = window.corner.map(|n| n as usize);

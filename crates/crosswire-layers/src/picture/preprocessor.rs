@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use super::{Filter, Framing, ImageToTensor, MAX_SIDE};
+use super::format::MAX_SIDE;
+use super::{Filter, Framing, ImageToTensor};
 use crate::{Config, Result};
 
 const DEFAULT_SIDE: usize = 224;

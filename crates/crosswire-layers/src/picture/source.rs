@@ -6,13 +6,13 @@ use super::format::picture_count;
 use super::framing::Placement;
 use super::{Framing, Photo};
 use crate::Result;
-use crate::layers::{elements, invalid, rows};
+use crate::check::{elements, invalid, rows};
 
 /// A picture takes one workgroup along a dispatch's third axis, and Vulkan promises this many.
 const MAX_COUNT: usize = 65_535;
 
 /// A framed batch of up to 65,535 pictures in a graph, which [`ImageToTensor`](super::ImageToTensor) reads.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub struct Pictures {
     pub(super) pixels: Pixels,
     pub(super) placements: Buffer<Placement>,
@@ -20,7 +20,7 @@ pub struct Pictures {
     pub(super) rows: usize,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub(super) enum Pixels {
     Buffer(Buffer<u32>),
     Image(Image),

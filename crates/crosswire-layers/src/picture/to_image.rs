@@ -4,7 +4,7 @@ use crosswire::{Buffer, Format, Graph, Image, Shader};
 
 use super::format::{TensorFormat, constants, is_unorm, picture_count, threads_for_words};
 use super::{Filter, Layout};
-use crate::layers::{elements, expect_len, invalid};
+use crate::check::{elements, expect_len, invalid};
 use crate::{Float, Result};
 
 /// Writes a tensor's pictures to the layers of an image, stretching them to its size.
@@ -12,6 +12,7 @@ use crate::{Float, Result};
 /// One channel becomes grey. Otherwise colours that the tensor lacks are 0, and alpha is 1.
 /// Values are stored as they are, so an sRGB image takes a tensor that has the sRGB curve.
 #[derive(Clone, Copy, Debug)]
+#[must_use]
 pub struct TensorToImage {
     format: TensorFormat,
     filter: Filter,

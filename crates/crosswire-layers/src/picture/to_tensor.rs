@@ -5,7 +5,7 @@ use crosswire::{Buffer, Format, Graph, Shader};
 use super::format::{TensorFormat, constants, threads_for_words};
 use super::source::Pixels;
 use super::{Layout, Pictures};
-use crate::layers::elements;
+use crate::check::elements;
 use crate::{Float, Result};
 
 /// As in across.wgsl.
@@ -27,6 +27,7 @@ pub enum Filter {
 
 /// Resizes and normalises a batch of pictures into a tensor.
 #[derive(Clone, Copy, Debug)]
+#[must_use]
 pub struct ImageToTensor {
     format: TensorFormat,
     filter: Filter,

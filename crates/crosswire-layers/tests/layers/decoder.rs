@@ -43,7 +43,7 @@ pub fn distance(found: &[f32], expected: &[f32]) -> f32 {
 pub fn generate(decoder: &mut Decoder, prompts: &[Vec<u32>], sampling: Sampling) -> Vec<Vec<u32>> {
     let mut new = vec![Vec::new(); prompts.len()];
     for token in decoder
-        .generate(prompts, sampling)
+        .generate(prompts, &sampling)
         .unwrap()
         .map(Result::unwrap)
     {
@@ -119,7 +119,7 @@ pub fn families() -> Vec<RandomDecoder> {
 
 /// The least budget that an error names.
 pub fn least(loaded: Result<Decoder>) -> u64 {
-    match loaded.err().expect("the budget was accepted") {
+    match loaded.expect_err("the budget was accepted") {
         Error::Budget { least, .. } => least,
         other => panic!("{other}"),
     }
@@ -309,7 +309,7 @@ fn a_sequence_stops_at_an_end_token_a_limit_or_a_full_context() {
 
     let mut decoder = load(&model);
     let tokens = decoder
-        .generate(&prompts, Sampling::new(6))
+        .generate(&prompts, &Sampling::new(6))
         .unwrap()
         .map(Result::unwrap);
     let mut stops: Vec<_> = tokens
@@ -331,7 +331,7 @@ fn a_sequence_stops_at_an_end_token_a_limit_or_a_full_context() {
     // A generation that is dropped with runs in flight leaves nothing behind.
     assert_eq!(
         decoder
-            .generate(&prompts, Sampling::new(6))
+            .generate(&prompts, &Sampling::new(6))
             .unwrap()
             .take(5)
             .count(),
@@ -364,19 +364,21 @@ fn draws_depend_on_the_seed_and_the_prompts_number() {
         &DecoderOptions::default(),
     )
     .unwrap();
-    let (prompts, warm) = (
-        [prompt(8, 3), prompt(8, 3)],
-        Sampling::new(8).temperature(1.0).top_p(0.9),
-    );
-    let drawn = generate(&mut decoder, &prompts, warm);
+    let (prompts, warm) = ([prompt(8, 3), prompt(8, 3)], || {
+        Sampling::new(8).temperature(1.0).top_p(0.9)
+    });
+    let drawn = generate(&mut decoder, &prompts, warm());
     assert_ne!(drawn[0], drawn[1]);
     assert_eq!(
-        generate(&mut decoder, &prompts[..1], warm.first_prompt(1))[0],
+        generate(&mut decoder, &prompts[..1], warm().first_prompt(1))[0],
         drawn[1]
     );
-    assert_ne!(generate(&mut decoder, &prompts, warm.seed(1 << 40)), drawn);
+    assert_ne!(
+        generate(&mut decoder, &prompts, warm().seed(1 << 40)),
+        drawn
+    );
     assert_eq!(
-        generate(&mut decoder, &prompts, warm.top_p(1e-6)),
+        generate(&mut decoder, &prompts, warm().top_p(1e-6)),
         generate(&mut decoder, &prompts, Sampling::new(8))
     );
 }
@@ -395,17 +397,17 @@ fn bad_requests_are_refused_and_the_model_still_works() {
         &DecoderOptions::default(),
     )
     .unwrap();
-    let one = Sampling::new(1);
-    assert_refused(decoder.generate(&[vec![1], vec![]], one), &["no tokens"]);
-    assert_refused(decoder.generate(&[[101]], one), &["101", "vocabulary"]);
-    assert_refused(decoder.generate(&[[1; 2049]], one), &["2049", "2048"]);
-    assert_refused(decoder.generate(&[[1]; 1025], one), &["1025", "1024"]);
+    let one = || Sampling::new(1);
+    assert_refused(decoder.generate(&[vec![1], vec![]], &one()), &["no tokens"]);
+    assert_refused(decoder.generate(&[[101]], &one()), &["101", "vocabulary"]);
+    assert_refused(decoder.generate(&[[1; 2049]], &one()), &["2049", "2048"]);
+    assert_refused(decoder.generate(&[[1]; 1025], &one()), &["1025", "1024"]);
     assert_refused(
-        decoder.generate(&[[1]], one.temperature(f32::NAN)),
+        decoder.generate(&[[1]], &one().temperature(f32::NAN)),
         &["temperature"],
     );
-    assert_refused(decoder.generate(&[[1]], one.top_p(0.0)), &["top-p"]);
-    assert_refused(decoder.generate(&[[100]], one), &["not finite"]);
+    assert_refused(decoder.generate(&[[1]], &one().top_p(0.0)), &["top-p"]);
+    assert_refused(decoder.generate(&[[100]], &one()), &["not finite"]);
     model.assert_greedy(
         &[1],
         &generate(&mut decoder, &[vec![1]], Sampling::new(3))[0],
@@ -429,7 +431,7 @@ fn a_checkpoint_that_is_cut_short_while_it_streams_fails_by_name_and_can_recover
     let bytes = std::fs::read(&path).unwrap();
     std::fs::write(&path, &bytes[..bytes.len() / 2]).unwrap();
     assert_refused(
-        decoder.generate(&[[1, 2]], Sampling::new(3)),
+        decoder.generate(&[[1, 2]], &Sampling::new(3)),
         &["model.safetensors"],
     );
     std::fs::write(&path, bytes).unwrap();
@@ -484,7 +486,7 @@ fn a_cache_larger_than_memory_is_refused_with_advice() {
     let (gpu, options) = (Gpu::software().unwrap(), DecoderOptions::default());
     let mut decoder = Decoder::load(&gpu, saved(&model).path(), &options).unwrap();
     assert_refused(
-        decoder.generate(&[[1]; 60], Sampling::new(usize::MAX)),
+        decoder.generate(&[[1]; 60], &Sampling::new(usize::MAX)),
         &["a cache of", "fewer tokens"],
     );
 }

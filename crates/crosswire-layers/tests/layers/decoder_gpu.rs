@@ -112,7 +112,7 @@ fn the_decoder_draws_what_its_twin_draws() {
             .first_prompt(2);
         let [found, expected] = decoders
             .each_mut()
-            .map(|decoder| generate(decoder, &prompts, sampling));
+            .map(|decoder| generate(decoder, &prompts, sampling.clone()));
         assert_eq!(found, expected, "{sampling:?}");
     }
 }

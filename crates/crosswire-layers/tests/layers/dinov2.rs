@@ -33,7 +33,7 @@ fn load<T: Float>(gpu: &Gpu, model: &RandomDinov2, budget: Option<u64>) -> Resul
     model.save(folder.path());
     Dinov2Loader::open(folder.path())?
         .size(SIZE)
-        .budget(budget)
+        .vram(budget)
         .load(gpu)
 }
 

@@ -251,3 +251,12 @@ fn buffers_that_do_not_fit_are_refused_by_name() {
         &["1 positions for 6"],
     );
 }
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn products_work_in_a_context_that_was_released_and_made_again() {
+    for _ in 0..3 {
+        let gpu = Gpu::open().unwrap();
+        Devices(vec![(gpu.clone(), Layers::<f16>::new(&gpu).unwrap())]).linear();
+    }
+}

@@ -8,7 +8,6 @@ mod decoder_gpu;
 mod dinov2;
 mod each_layer;
 mod fuzz;
-mod host;
 mod images;
 mod preprocess;
 mod random_decoder;
@@ -16,3 +15,13 @@ mod random_dinov2;
 mod reference;
 mod support;
 mod tensors;
+
+#[test]
+fn models_can_be_shared_between_threads() {
+    use crosswire::f16;
+    use crosswire_layers::*;
+
+    fn shareable<T: Send + Sync>() {}
+    shareable::<(Decoder, DecoderOptions, Generation, Dinov2<f16>)>();
+    shareable::<(Layers<f16>, Attention<f16>, Checkpoint, Tensor, Error)>();
+}

@@ -1,14 +1,35 @@
-//! DINOv2's steps.
+//! A loaded DINOv2, and the steps that it adds to a graph.
 
-use crosswire::{Buffer, Graph};
+use crosswire::{Buffer, Graph, Persistent, Pinned};
 
-use super::config::Mlp;
-use super::weights::Pair;
-use super::{Dinov2, Weights};
-use crate::{Activation, Float, Linear, Norm, PatchEmbedding, Result};
+use super::config::{Architecture, Mlp};
+use super::weights::{Block, Pair, Stem};
+use crate::{Activation, Attention, Float, Layers, Linear, Norm, PatchEmbedding, Result};
+
+/// A DINOv2 vision transformer, with or without registers, for pictures of one size.
+/// `T` is `f16` or `bf16`; the residual stream is `f32`.
+#[derive(Debug)]
+pub struct Dinov2<T: Float> {
+    pub(super) model: Architecture,
+    pub(super) size: [usize; 2],
+    pub(super) layers: Layers<T>,
+    pub(super) attention: Attention<T>,
+    pub(super) stem: Stem,
+    pub(super) stem_weights: Persistent<T>,
+    pub(super) block: Block,
+    pub(super) block_len: usize,
+    pub(super) blocks: Vec<Weights<T>>,
+    pub(super) slots: usize,
+}
+
+#[derive(Debug)]
+pub(super) enum Weights<T: Float> {
+    Resident(Persistent<T>),
+    Streamed(Pinned<T>),
+}
 
 /// What DINOv2 makes of a batch of pictures.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Features<T: Float> {
     /// `pictures × tokens × width`, after the last norm: transformers' `last_hidden_state`.
@@ -18,6 +39,38 @@ pub struct Features<T: Float> {
 }
 
 impl<T: Float> Dinov2<T> {
+    /// The length of a token, and so of an embedding.
+    pub fn width(&self) -> usize {
+        self.model.width
+    }
+
+    /// Patches across and down.
+    pub fn grid(&self) -> [usize; 2] {
+        self.size.map(|side| side / self.model.patch)
+    }
+
+    /// Tokens a picture: the class token, any registers, and then the patches row by row.
+    pub fn tokens(&self) -> usize {
+        self.model.leading_tokens() + self.grid().iter().product::<usize>()
+    }
+
+    /// How many transformer blocks there are.
+    pub fn blocks(&self) -> usize {
+        self.blocks.len()
+    }
+
+    /// How many of them are uploaded in every run.
+    pub fn streamed_blocks(&self) -> usize {
+        let streamed = |weights: &&Weights<T>| matches!(weights, Weights::Streamed(_));
+        self.blocks.iter().filter(streamed).count()
+    }
+
+    /// Bytes of weights on the GPU, the ring of one graph included.
+    pub fn device_bytes(&self) -> u64 {
+        let blobs = self.blocks() - self.streamed_blocks() + self.slots;
+        ((self.stem_weights.len() + blobs * self.block_len) * size_of::<T>()) as u64
+    }
+
     /// Adds the model to `graph`. `pixels` holds any number of normalised NCHW pictures.
     pub fn forward(&self, graph: &mut Graph, pixels: Buffer<T>) -> Result<Features<T>> {
         let (layers, stem) = (&self.layers, graph.import(&self.stem_weights));
