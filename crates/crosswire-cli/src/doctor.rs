@@ -6,23 +6,25 @@ use anyhow::{Result, anyhow, bail, ensure};
 use crosswire::{Gpu, Kernel, Options, Shader};
 use crosswire_layers::{Layers, Linear};
 
+use crate::console::even_if_closed;
+
 const LEN: usize = 256;
 
 /// Prints the report. Fails unless an NVIDIA GPU passes every check.
 pub fn run() -> Result<()> {
     let mut out = std::io::stdout().lock();
     let survey = crosswire::survey().to_string().trim_end().to_owned() + "\n";
-    writeln!(out, "{survey}")?;
+    even_if_closed(writeln!(out, "{survey}"))?;
     let mut report = |check: &str, outcome: Result<()>| {
-        match &outcome {
+        let printed = match &outcome {
             Ok(()) => writeln!(out, "ok      {check}"),
             Err(error) => writeln!(
                 out,
                 "FAILED  {check}\n        {}",
                 format!("{error:#}").replace('\n', "\n        ")
             ),
-        }
-        .map(|()| outcome.is_ok())
+        };
+        even_if_closed(printed).map(|()| outcome.is_ok())
     };
 
     let gpu = match Gpu::open() {

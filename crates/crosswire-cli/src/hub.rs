@@ -8,6 +8,7 @@ use crosswire_layers::Checkpoint;
 use hf_hub::progress::{DownloadEvent, ProgressEvent, ProgressHandler};
 use hf_hub::{HFClientSync, HFError};
 
+use crate::console::note;
 use crate::progress::Progress;
 
 /// Files below this size arrive too quickly to be worth a word.
@@ -74,7 +75,7 @@ impl ProgressHandler for Reporter {
         };
         // A cached file is complete at its first event.
         if progress.is_none() && done < total && total >= QUIET_BYTES {
-            eprintln!("{} ({})", self.label, indicatif::HumanBytes(total));
+            note!("{} ({})", self.label, indicatif::HumanBytes(total));
             *progress = Some(Progress::bytes(&self.label, total));
         }
         if let Some(progress) = &mut *progress {

@@ -1,11 +1,16 @@
 //! The `crosswire` command.
 
+// The standard macros panic when their reader has left.
+#![warn(clippy::print_stdout, clippy::print_stderr)]
+
+mod console;
 mod doctor;
 mod embed;
 mod generate;
 #[cfg(feature = "hub")]
 mod hub;
 mod model;
+mod outputs;
 mod progress;
 mod session;
 mod size;
@@ -13,6 +18,8 @@ mod size;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+
+use console::note;
 
 /// Runs models on Vulkan and CUDA as one graph.
 #[derive(Parser)]
@@ -44,9 +51,9 @@ fn main() -> ExitCode {
     match run(arguments.command) {
         Ok(()) => ExitCode::SUCCESS,
         // Whoever reads our output, `head` for one, has all they want.
-        Err(error) if is_broken_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) if error.downcast_ref().is_some_and(console::is_closed) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("error: {error:#}");
+            note!("error: {error:#}");
             ExitCode::FAILURE
         }
     }
@@ -58,9 +65,4 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Embed(arguments) => embed::run(&arguments),
         Command::Generate(arguments) => generate::run(&arguments),
     }
-}
-
-fn is_broken_pipe(error: &anyhow::Error) -> bool {
-    let io = error.downcast_ref::<std::io::Error>();
-    io.is_some_and(|io| io.kind() == std::io::ErrorKind::BrokenPipe)
 }

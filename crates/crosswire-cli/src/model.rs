@@ -25,6 +25,18 @@ pub fn folder(model: &Path, extras: &[&str]) -> Result<PathBuf> {
     }
 }
 
+/// The files of a model's folder that are read: the config, the weights and `extras`.
+pub fn files(folder: &Path, extras: &[&str]) -> Vec<PathBuf> {
+    let is_read = |name: &str| {
+        name == "config.json" || name.contains(".safetensors") || extras.contains(&name)
+    };
+    let entries = folder.read_dir().into_iter().flatten().flatten();
+    entries
+        .filter(|entry| entry.file_name().to_str().is_some_and(is_read))
+        .map(|entry| entry.path())
+        .collect()
+}
+
 fn is_hub_name(name: &str) -> bool {
     let is_part = |part: &str| {
         part.starts_with(|c: char| c.is_ascii_alphanumeric())

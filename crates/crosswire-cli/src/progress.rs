@@ -5,6 +5,8 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
+use crate::console::note;
+
 const LINE_INTERVAL: Duration = Duration::from_secs(5);
 
 /// Progress towards a known total. The bar is cleared when this is dropped.
@@ -46,7 +48,7 @@ impl Progress {
         self.bar.set_position(done);
         if !std::io::stderr().is_terminal() && self.last_line.elapsed() > LINE_INTERVAL {
             let total = self.bar.length().unwrap_or(0).max(1);
-            eprintln!("{}: {}%", self.bar.message(), done * 100 / total);
+            note!("{}: {}%", self.bar.message(), done * 100 / total);
             self.last_line = Instant::now();
         }
     }

@@ -1,10 +1,12 @@
 //! What the commands that run models share: the device, `--explain` and `--trace`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use crosswire::{Gpu, Plan};
+
+use crate::console::note;
 
 /// A large model's pass takes minutes on a CPU.
 const SOFTWARE_TIMEOUT: Duration = Duration::from_secs(3600);
@@ -26,9 +28,6 @@ pub struct Options {
 impl Options {
     /// Opens the GPU, or else the software path, and says so in one line.
     pub fn open(&self) -> Result<Gpu> {
-        if let Some(path) = &self.trace {
-            check_output("--trace", path)?;
-        }
         let software = || Gpu::builder().software().timeout(SOFTWARE_TIMEOUT).open();
         if self.software {
             return Ok(software()?);
@@ -36,7 +35,7 @@ impl Options {
         Gpu::open().or_else(|_| {
             let gpu =
                 software().context("no GPU and no software Vulkan (see `crosswire doctor`)")?;
-            eprintln!(
+            note!(
                 "no usable NVIDIA GPU (see `crosswire doctor`): running on the CPU, with {}",
                 gpu.name()
             );
@@ -47,7 +46,7 @@ impl Options {
     /// Prints a pipeline's plan if `--explain` was given.
     pub fn explain(&self, plan: &Plan) {
         if self.explain {
-            eprintln!("{plan}");
+            note!("{plan}");
         }
     }
 
@@ -67,22 +66,4 @@ impl Options {
             });
         result.and_then(|value| written.map(|()| value))
     }
-}
-
-/// Refuses, before any work is done, an output file that plainly cannot be written.
-pub fn check_output(option: &str, path: &Path) -> Result<()> {
-    ensure!(
-        !path.is_dir(),
-        "{option} {} is a folder, not a file",
-        path.display()
-    );
-    let folder = path
-        .parent()
-        .filter(|folder| !folder.as_os_str().is_empty());
-    ensure!(
-        folder.is_none_or(Path::is_dir),
-        "{option} {}: its folder does not exist",
-        path.display()
-    );
-    Ok(())
 }

@@ -8,6 +8,8 @@ use anyhow::{Context, Result, bail, ensure};
 use image::metadata::Orientation;
 use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, Limits, RgbImage};
 
+use crate::outputs::is_iso_media;
+
 const MAX_PIXELS: u64 = 1 << 28;
 const MAX_FILE_BYTES: u64 = 2 << 30;
 const MAX_DECODED_BYTES: u64 = 4 << 30;
@@ -24,7 +26,7 @@ pub fn photograph(path: &Path) -> Result<RgbImage> {
     file.by_ref().take(32).read_to_end(&mut bytes)?;
     ensure!(!bytes.is_empty(), "the file is empty");
     let format = match image::guess_format(&bytes) {
-        _ if bytes.get(4..8) == Some(b"ftyp") => {
+        _ if is_iso_media(&bytes) => {
             bail!("HEIC, AVIF and video are not supported; export it as {FORMATS}")
         }
         Ok(format) if format.reading_enabled() => format,

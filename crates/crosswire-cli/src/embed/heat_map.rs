@@ -5,7 +5,9 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use crosswire::{Buffer, Graph, Shader, f16};
 use crosswire_layers::{Dinov2, Filter, ImageToTensor, Layout, Pictures};
-use image::{ImageFormat, RgbaImage, imageops};
+use image::{RgbaImage, imageops};
+
+use crate::outputs::PNG_MARK;
 
 /// The most pictures on a sheet.
 pub const MAX_PICTURES: usize = 100;
@@ -82,6 +84,18 @@ pub fn save(path: &Path, tiles: &[Vec<u32>], tile: [usize; 2]) -> Result<()> {
             (index / across * height).into(),
         );
     }
-    let saved = sheet.save_with_format(path, ImageFormat::Png);
-    saved.with_context(|| format!("could not write {}", path.display()))
+    write_png(path, &sheet).with_context(|| format!("could not write {}", path.display()))
+}
+
+fn write_png(path: &Path, sheet: &RgbaImage) -> Result<()> {
+    let mut bytes = Vec::new();
+    let mut encoder = png::Encoder::new(&mut bytes, sheet.width(), sheet.height());
+    encoder.set_color(png::ColorType::Rgba);
+    encoder.set_compression(png::Compression::Fast);
+    let [keyword, text] = PNG_MARK.map(String::from);
+    encoder.add_text_chunk(keyword, text)?;
+    let mut writer = encoder.write_header()?;
+    writer.write_image_data(sheet)?;
+    writer.finish()?;
+    Ok(std::fs::write(path, bytes)?)
 }

@@ -15,9 +15,11 @@ use crosswire_layers::{Dinov2, Dinov2Loader, Framing, Photo, Pictures, Preproces
 use indicatif::HumanBytes;
 use rayon::prelude::*;
 
-use crate::{model, session, size};
+use crate::console::note;
+use crate::{model, outputs, session, size};
 use report::Report;
 
+const FILES: [&str; 1] = [Preprocessor::FILE];
 const MAX_BATCH: usize = 32;
 /// The most GPU memory for one batch's photographs.
 const MAX_BATCH_BYTES: usize = 256 << 20;
@@ -48,10 +50,24 @@ pub struct Arguments {
 /// Embeds every picture that can be read, and then fails if any could not.
 pub fn run(arguments: &Arguments) -> Result<()> {
     let Arguments {
-        images, session, ..
+        images,
+        heatmap,
+        session,
+        ..
     } = arguments;
-    check_outputs(arguments)?;
-    let folder = model::folder(&arguments.model, &[Preprocessor::FILE])?;
+    let (count, max) = (images.len(), heat_map::MAX_PICTURES);
+    ensure!(
+        heatmap.is_none() || count <= max,
+        "--heatmap takes at most {max} images, and {count} were given"
+    );
+    let folder = model::folder(&arguments.model, &FILES)?;
+    outputs::check(
+        &[
+            ("--heatmap", heatmap.as_deref()),
+            ("--trace", session.trace.as_deref()),
+        ],
+        &[&model::files(&folder, &FILES)[..], images].concat(),
+    )?;
     let loader = Dinov2Loader::open(&folder)?;
     let preprocessor = Preprocessor::open(&folder)?;
     let gpu = session.open()?;
@@ -73,7 +89,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         ),
     })?;
     let outcome = report.finish();
-    eprintln!(
+    note!(
         "{} of {} embedded in {:.2?} on {}; weights on the GPU: {}, with {} of {} blocks streamed; peak GPU memory: {}",
         outcome.done,
         outcome.done + outcome.failed,
@@ -84,13 +100,13 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         model.blocks(),
         HumanBytes(gpu.memory().peak_device),
     );
-    if let Some(path) = arguments.heatmap.as_deref().filter(|_| outcome.done > 0) {
+    if let Some(path) = heatmap.as_deref().filter(|_| outcome.done > 0) {
         heat_map::save(
             path,
             &outcome.tiles,
             heat_map::tile_size(job.framing.size()),
         )?;
-        eprintln!("wrote {}", path.display());
+        note!("wrote {}", path.display());
     }
     ensure!(
         outcome.failed == 0,
@@ -98,40 +114,6 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         outcome.failed,
         outcome.done + outcome.failed
     );
-    Ok(())
-}
-
-/// Refuses, before any work, outputs that could not be written or would replace an input.
-fn check_outputs(arguments: &Arguments) -> Result<()> {
-    let Arguments {
-        images,
-        heatmap,
-        session,
-        ..
-    } = arguments;
-    if let Some(path) = heatmap {
-        let (count, max) = (images.len(), heat_map::MAX_PICTURES);
-        ensure!(
-            count <= max,
-            "--heatmap takes at most {max} images, and {count} were given"
-        );
-        session::check_output("--heatmap", path)?;
-    }
-    for output in heatmap
-        .iter()
-        .chain(&session.trace)
-        .flat_map(|path| path.canonicalize())
-    {
-        let is_input = images
-            .iter()
-            .flat_map(|image| image.canonicalize())
-            .any(|image| image == output);
-        ensure!(
-            !is_input,
-            "writing {} would overwrite one of the images",
-            output.display()
-        );
-    }
     Ok(())
 }
 

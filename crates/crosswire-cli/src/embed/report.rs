@@ -4,6 +4,7 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 
+use crate::console::{even_if_closed, note};
 use crate::progress::Progress;
 
 /// Values of an embedding that the plain output shows.
@@ -53,7 +54,11 @@ impl Report {
                 embedding.len()
             )
         };
-        self.progress.suspend(|| writeln!(io::stdout(), "{line}"))?;
+        let printed = self.progress.suspend(|| writeln!(io::stdout(), "{line}"));
+        match tile {
+            Some(_) => even_if_closed(printed)?,
+            None => printed?,
+        }
         self.outcome.tiles.extend(tile.map(<[u32]>::to_vec));
         self.outcome.done += 1;
         self.advance();
@@ -61,8 +66,7 @@ impl Report {
     }
 
     pub fn failed(&mut self, image: &str, error: &anyhow::Error) {
-        self.progress
-            .suspend(|| eprintln!("error: {image}: {error:#}"));
+        self.progress.suspend(|| note!("error: {image}: {error:#}"));
         self.outcome.failed += 1;
         self.advance();
     }

@@ -1,7 +1,7 @@
 //! `crosswire generate`: continues prompts with a language model.
 
 mod chat;
-mod output;
+mod printer;
 mod prompts;
 mod report;
 mod text;
@@ -16,9 +16,10 @@ use clap::ValueEnum;
 use crosswire::Gpu;
 use crosswire_layers::{Architecture, DType, Decoder, DecoderOptions, Packing, Sampling, Stop};
 
+use crate::console::note;
 use crate::progress::Progress;
-use crate::{model, session, size};
-use output::Printer;
+use crate::{model, outputs, session, size};
+use printer::{Printer, Style};
 use prompts::Prompt;
 use report::Tally;
 use text::Text;
@@ -48,7 +49,12 @@ pub struct Arguments {
     #[arg(long)]
     chat: bool,
     /// A system message for --chat
-    #[arg(long, requires = "chat", value_name = "TEXT")]
+    #[arg(
+        long,
+        requires = "chat",
+        value_name = "TEXT",
+        allow_hyphen_values = true
+    )]
     system: Option<String>,
     /// The most new tokens for each prompt
     #[arg(long, default_value_t = 128, value_name = "N")]
@@ -105,6 +111,9 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let sampling = arguments.sampling()?;
     let prompts = arguments.prompts()?;
     let folder = model::folder(&arguments.model, &FILES)?;
+    let mut inputs = model::files(&folder, &FILES);
+    inputs.extend(arguments.prompts.clone());
+    outputs::check(&[("--trace", arguments.session.trace.as_deref())], &inputs)?;
     let architecture = Architecture::open(&folder)?;
     let text = Text::open(
         &folder,
@@ -137,12 +146,17 @@ pub fn run(arguments: &Arguments) -> Result<()> {
 
     let gpu = arguments.session.open()?;
     let mut decoder = arguments.load(&gpu, &folder, &ids)?;
+    let style = Style {
+        json: arguments.json,
+        headings: arguments.prompts.is_some(),
+        replies: arguments.chat,
+    };
     let mut tally = Tally::default();
     arguments.session.traced(&gpu, || {
         let batch = usize::from(arguments.batch);
         for (index, (prompts, ids)) in prompts.chunks(batch).zip(ids.chunks(batch)).enumerate() {
             let sampling = sampling.clone().first_prompt(index * batch);
-            let mut printer = Printer::new(arguments, &text, prompts, ids);
+            let mut printer = Printer::new(style, &text, prompts, ids);
             let start = Instant::now();
             let generation = decoder.generate(ids, &sampling)?;
             let mut clock = tally.prompts_read(ids, start);
@@ -179,7 +193,7 @@ impl Arguments {
             .seed(seed);
         sampling.check()?;
         if temperature > 0.0 && self.seed.is_none() {
-            eprintln!("sampling with --seed {seed}");
+            note!("sampling with --seed {seed}");
         }
         Ok(sampling)
     }

@@ -6,6 +6,8 @@ use crosswire::Gpu;
 use crosswire_layers::Decoder;
 use indicatif::HumanBytes;
 
+use crate::console::note;
+
 pub fn loaded(decoder: &Decoder, time: Duration) {
     let at = decoder.residency();
     let homes = [
@@ -18,7 +20,7 @@ pub fn loaded(decoder: &Decoder, time: Duration) {
         .iter()
         .filter(|(bytes, _)| *bytes > 0)
         .map(|(bytes, home)| format!("{} {home}", HumanBytes(*bytes)));
-    eprintln!(
+    note!(
         "weights: {}; loaded in {:.1} s",
         homes.collect::<Vec<_>>().join(", "),
         time.as_secs_f64()
@@ -60,7 +62,7 @@ impl Tally {
 
     pub fn print(&self, gpu: &Gpu, decoder: &Decoder) {
         if self.contexts_filled > 0 {
-            eprintln!(
+            note!(
                 "{} stopped where the model's context of {} tokens was full",
                 self.contexts_filled,
                 decoder.architecture().context()
@@ -84,7 +86,7 @@ impl Tally {
                 self.later_tokens as f64 / seconds
             );
         }
-        eprintln!("{line}");
+        note!("{line}");
         let [device, weights, rest, pinned] = [
             memory.peak_device,
             residency.vram,
@@ -92,7 +94,7 @@ impl Tally {
             memory.peak_pinned,
         ]
         .map(HumanBytes);
-        eprintln!(
+        note!(
             "peak memory: GPU {device} ({weights} for weights, {rest} for the cache, activations and padding), pinned {pinned}"
         );
     }

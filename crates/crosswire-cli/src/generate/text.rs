@@ -5,6 +5,8 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, ensure};
 use tokenizers::Tokenizer;
 
+use crate::console::note;
+
 pub const FILE: &str = "tokenizer.json";
 
 pub struct Text(Option<Tokenizer>);
@@ -27,7 +29,7 @@ impl Text {
             Ok(tokenizer) => Ok(Self(Some(tokenizer))),
             Err(error) if needed => Err(error),
             Err(error) => {
-                eprintln!("warning: {error}");
+                note!("warning: {error}");
                 Ok(Self(None))
             }
         }

@@ -96,6 +96,14 @@ fn mistakes_are_refused_with_their_cause() {
         ("embed model --trace model", "is a folder"),
         ("embed model 0.png --heatmap ./0.png", "would overwrite"),
         ("embed model 0.png --trace ./0.png", "would overwrite"),
+        ("embed model --heatmap 0.png", "did not write"),
+        ("embed model --trace 0.png", "did not write"),
+        ("embed model --trace model/config.json", "would overwrite"),
+        (
+            "embed model --heatmap model/model.safetensors",
+            "would overwrite",
+        ),
+        ("embed model --heatmap out --trace ./out", "another output"),
         (
             &format!("embed model{} --heatmap out.png", " 0.png".repeat(101)),
             "at most 100",
@@ -111,14 +119,35 @@ fn mistakes_are_refused_with_their_cause() {
 }
 
 #[test]
+fn a_heat_map_is_written_when_nobody_reads_and_replaces_an_earlier_one() {
+    let folder = Folder::with_dinov2();
+    for (count, width) in [(1, 448), (2, 896)] {
+        let images = pictures(&folder, count);
+        let command = format!("embed model {images} --software --heatmap out.png");
+        assert_eq!(folder.run_unread(&command), Some(0));
+        assert_eq!(
+            image::image_dimensions(folder.path("out.png")).unwrap(),
+            (width, 448)
+        );
+    }
+}
+
+#[test]
+fn a_failure_exits_with_1_when_nobody_reads() {
+    assert_eq!(Folder::with_dinov2().run_unread("embed ./nowhere"), Some(1));
+}
+
+#[test]
 fn doctor_ends_with_a_path_that_works() {
-    let run = Folder::with_dinov2().run("doctor");
+    let folder = Folder::with_dinov2();
+    let run = folder.run("doctor");
     let (check, code) = match run.stdout.contains("FAILED  pairing") {
         true => ("ok      the software path", 1),
         false => ("ok      cuBLASLt", 0),
     };
     assert!(run.stdout.contains(check), "{}", run.stdout);
     run.expect(code, &[]);
+    assert_eq!(folder.run_unread("doctor"), Some(code));
 }
 
 #[test]

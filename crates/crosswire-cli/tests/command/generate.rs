@@ -186,8 +186,8 @@ fn chat_applies_the_template_from_either_file() {
     let config = json!({"bos_token": {"content": "<s>"}, "chat_template": [{"name": "default", "template": template}]});
     folder.write("llama/tokenizer_config.json", config.to_string().as_bytes());
     assert_eq!(
-        ids("--chat --system Be --prompt Hi"),
-        ids("--prompt S:Be;U:Hi;A:")
+        ids("--chat --system -Be --prompt Hi"),
+        ids("--prompt S:-Be;U:Hi;A:")
     );
     folder.write(
         "llama/chat_template.jinja",
@@ -246,10 +246,14 @@ fn bad_input_is_named_before_the_weights_load() {
         ("--prompts long.txt", &["long.txt, line 3", "2049", "2048"]),
         ("--prompts bad.jsonl", &["bad.jsonl, line 2"]),
         ("--prompts llama/config.json", &["JSON document", ".jsonl"]),
+        ("--prompts long.txt --trace long.txt", &["would overwrite"]),
+        ("--ids 1 --trace llama/tokenizer.json", &["would overwrite"]),
         ("--ids 1", &["model.safetensors"]),
     ] {
         assert_eq!(generate(&folder, arguments).expect(1, words).stdout, "");
     }
+    folder.write("llama/tokenizer.json", br#"{"model": {"ty"#);
+    generate(&folder, "--prompt Hi").expect(1, &["tokenizer.json", "damaged"]);
     folder
         .run("generate model --ids 1")
         .expect(1, &["model_type", "dinov2"]);

@@ -1,22 +1,49 @@
 //! Photographs as phones and editors save them, and files that are not photographs.
 
-use image::codecs::jpeg::JpegEncoder;
+use std::fs::File;
+
+use image::codecs::{jpeg::JpegEncoder, png::PngEncoder, webp::WebPEncoder};
 use image::{DynamicImage, ImageEncoder, ImageFormat, RgbImage};
+use tiff::encoder::TiffEncoder;
+use tiff::encoder::colortype::{CMYK8, ColorType, RGB8};
+use tiff::tags::Tag;
 
 use crate::support::{Folder, cosine, picture};
 
-/// A JPEG with an Exif orientation tag.
-fn jpeg(image: &DynamicImage, orientation: u8) -> Vec<u8> {
+fn tagged(mut encoder: impl ImageEncoder, image: &DynamicImage, orientation: u8) {
     let exif = [
         &b"II*\0\x08\0\0\0\x01\0\x12\x01\x03\0\x01\0\0\0"[..],
         &[orientation],
         &[0; 7],
     ];
-    let mut bytes = Vec::new();
-    let mut encoder = JpegEncoder::new_with_quality(&mut bytes, 100);
     encoder.set_exif_metadata(exif.concat()).unwrap();
-    encoder.encode_image(image).unwrap();
+    image.write_with_encoder(encoder).unwrap();
+}
+
+/// A JPEG with an Exif orientation tag.
+fn jpeg(image: &DynamicImage, orientation: u8) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    tagged(
+        JpegEncoder::new_with_quality(&mut bytes, 100),
+        image,
+        orientation,
+    );
     bytes
+}
+
+fn write_tiff<C: ColorType<Inner = u8>>(
+    file: File,
+    size: (u32, u32),
+    orientation: u16,
+    samples: &[u8],
+) {
+    let mut encoder = TiffEncoder::new(file).unwrap();
+    let mut image = encoder.new_image::<C>(size.0, size.1).unwrap();
+    image
+        .encoder()
+        .write_tag(Tag::Orientation, orientation)
+        .unwrap();
+    image.write_data(samples).unwrap();
 }
 
 /// Every file embeds nearly as the first does.
@@ -57,6 +84,12 @@ fn every_orientation_tag_is_undone() {
     }
     assert_alike(&folder, &names);
 
+    let (turned, create) = (&stored[5], |name| File::create(folder.path(name)).unwrap());
+    tagged(PngEncoder::new(create("6.png")), turned, 6);
+    tagged(WebPEncoder::new_lossless(create("6.webp")), turned, 6);
+    write_tiff::<RGB8>(create("6.tif"), (64, 96), 6, turned.as_bytes());
+    assert_alike(&folder, &["1.JPG", "6.png", "6.webp", "6.tif"]);
+
     folder.write("untagged.jpg", &jpeg(&stored[5], 1));
     let control = folder
         .run("embed model --software --json 1.JPG untagged.jpg")
@@ -84,6 +117,30 @@ fn every_colour_type_and_format_gives_the_same_picture() {
         image.save(folder.path(name)).unwrap();
     }
     assert_alike(&folder, &files.map(|(name, _)| name));
+}
+
+#[test]
+fn palettes_and_inks_give_their_colours() {
+    let folder = Folder::with_dinov2();
+    let create = |name| File::create(folder.path(name)).unwrap();
+    let palette = [[250, 20, 20], [10, 200, 90], [30, 30, 240]];
+    let indices = Vec::from_iter((0..30 * 30).map(|i| (i % 30 / 10) as u8));
+    let colours = || indices.iter().map(|&index| palette[usize::from(index)]);
+    let rgb = RgbImage::from_raw(30, 30, colours().flatten().collect());
+    rgb.unwrap().save(folder.path("rgb.png")).unwrap();
+
+    let mut encoder = png::Encoder::new(create("palette.png"), 30, 30);
+    encoder.set_color(png::ColorType::Indexed);
+    encoder.set_palette(palette.as_flattened());
+    encoder.set_trns(&[0, 128][..]);
+    encoder
+        .write_header()
+        .unwrap()
+        .write_image_data(&indices)
+        .unwrap();
+    let inks = Vec::from_iter(colours().flat_map(|[red, green, blue]| [!red, !green, !blue, 0]));
+    write_tiff::<CMYK8>(create("cmyk.tif"), (30, 30), 1, &inks);
+    assert_alike(&folder, &["rgb.png", "palette.png", "cmyk.tif"]);
 }
 
 #[test]

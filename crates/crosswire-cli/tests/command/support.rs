@@ -42,16 +42,25 @@ impl Folder {
         std::fs::write(self.path(name), bytes).unwrap();
     }
 
-    /// Runs the command with arguments that spaces separate.
-    pub fn run(&self, arguments: &str) -> Finished {
+    /// The command, with arguments that spaces separate.
+    fn command(&self, arguments: &str) -> Command {
         // The GPU bundle runs elsewhere than it was built, and says where the command is.
         let program = std::env::var_os("CARGO_BIN_EXE_crosswire");
         let mut command = Command::new(program.unwrap_or(env!("CARGO_BIN_EXE_crosswire").into()));
-        let output = command
-            .args(arguments.split(' '))
-            .current_dir(&self.0)
-            .output()
-            .unwrap();
+        command.args(arguments.split(' ')).current_dir(&self.0);
+        command
+    }
+
+    /// Runs the command into a pipe whose reader has left, and gives its exit code.
+    pub fn run_unread(&self, arguments: &str) -> Option<i32> {
+        let (_, pipe) = std::io::pipe().unwrap();
+        let mut command = self.command(arguments);
+        command.stdout(pipe.try_clone().unwrap()).stderr(pipe);
+        command.status().unwrap().code()
+    }
+
+    pub fn run(&self, arguments: &str) -> Finished {
+        let output = self.command(arguments).output().unwrap();
         let [stdout, stderr] =
             [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
         Finished {

@@ -6,9 +6,17 @@ use anyhow::Result;
 use crosswire_layers::Token;
 use serde_json::json;
 
-use super::Arguments;
 use super::prompts::Prompt;
 use super::text::{Stream, Text};
+
+#[derive(Clone, Copy)]
+pub struct Style {
+    pub json: bool,
+    /// Plain text says which prompt it continues.
+    pub headings: bool,
+    /// The prompts went through a chat template.
+    pub replies: bool,
+}
 
 struct Continuation<'a> {
     stream: Option<Stream<'a>>,
@@ -27,16 +35,16 @@ pub struct Printer<'a> {
 
 impl<'a> Printer<'a> {
     pub fn new(
-        arguments: &Arguments,
+        style: Style,
         text: &'a Text,
         prompts: &[(String, Prompt)],
         ids: &[Vec<u32>],
     ) -> Self {
         let continuation = |((place, _), ids): (&(String, Prompt), &Vec<u32>)| Continuation {
             // A reply starts afresh, and does not join the template's last word.
-            stream: text.stream(if arguments.chat { &[] } else { ids }),
+            stream: text.stream(if style.replies { &[] } else { ids }),
             ids: Vec::new(),
-            text: if arguments.prompts.is_some() && !arguments.json {
+            text: if style.headings && !style.json {
                 format!("==> {place} <==\n")
             } else {
                 String::new()
@@ -44,7 +52,7 @@ impl<'a> Printer<'a> {
             done: false,
         };
         Self {
-            json: arguments.json,
+            json: style.json,
             continuations: prompts.iter().zip(ids).map(continuation).collect(),
             current: 0,
         }
