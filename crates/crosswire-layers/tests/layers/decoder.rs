@@ -414,18 +414,20 @@ fn bad_requests_are_refused_and_the_model_still_works() {
     );
 }
 
+/// Loads at the least budgets, which leave weights on disk.
+fn from_disk(gpu: &Gpu, folder: &TempDir) -> Decoder {
+    let load =
+        |vram, ram| Decoder::load(gpu, folder, &DecoderOptions::default().vram(vram).ram(ram));
+    let vram = least(load(0, 0));
+    let decoder = load(vram, least(load(vram, 0))).unwrap();
+    assert!(decoder.residency().disk > 0);
+    decoder
+}
+
 #[test]
 fn a_checkpoint_that_is_cut_short_while_it_streams_fails_by_name_and_can_recover() {
     let (gpu, folder) = (Gpu::software().unwrap(), saved(&llama()));
-    let load = |vram, ram| {
-        Decoder::load(
-            &gpu,
-            folder.path(),
-            &DecoderOptions::default().vram(vram).ram(ram),
-        )
-    };
-    let vram = least(load(0, 0));
-    let mut decoder = load(vram, least(load(vram, 0))).unwrap();
+    let mut decoder = from_disk(&gpu, &folder);
     let before = generate(&mut decoder, &[vec![1, 2]], Sampling::new(3));
     let path = folder.path().join("model.safetensors");
     let bytes = std::fs::read(&path).unwrap();
@@ -453,16 +455,7 @@ fn steps_need_none_of_the_callers_rayon_threads() {
         .timeout(Duration::from_secs(20))
         .open()
         .unwrap();
-    let load = |vram, ram| {
-        Decoder::load(
-            &gpu,
-            folder.path(),
-            &DecoderOptions::default().vram(vram).ram(ram),
-        )
-    };
-    let vram = least(load(0, 0));
-    let mut decoder = load(vram, least(load(vram, 0))).unwrap();
-    assert!(decoder.residency().disk > 0);
+    let mut decoder = from_disk(&gpu, &folder);
 
     // Every thread of the global pool is blocked, as when a `par_iter` waits for runs.
     let barrier = Barrier::new(rayon::current_num_threads() + 1);
