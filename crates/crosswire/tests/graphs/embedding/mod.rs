@@ -3,4 +3,6 @@
 mod application;
 mod borrowing;
 mod contexts;
+mod objects;
 mod pointers;
+mod refusals;
