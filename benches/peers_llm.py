@@ -124,15 +124,19 @@ def prefill() -> Entry:
     """With cuDNN's attention or without, whichever is faster."""
     import torch
 
-    ids, medians = prompt(2048), []
+    ids, medians, found = prompt(2048), [], []
     for cudnn in (True, False):
         torch.backends.cuda.enable_cudnn_sdp(cudnn)
         times = []
         for _ in range(15):
             start = time.perf_counter()
-            on_gpu()(ids, use_cache=True, logits_to_keep=1).logits.argmax().item()
+            last = on_gpu()(ids, use_cache=True, logits_to_keep=1).logits
+            last.argmax().item()
             times.append(time.perf_counter() - start)
         medians.append(statistics.median(times[3:]))
+        found.append(last.float())
+    if not (found[0] - found[1]).norm() < 0.1 * found[1].norm():
+        raise SystemExit("the two kinds of attention give different logits")
     return {"baseline": min(medians) * 1e6}
 
 

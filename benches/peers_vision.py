@@ -1,7 +1,8 @@
 """PyTorch's side of embed_1 and embed_64: `peers_vision.py DIR [FILTER]` adds it to DIR/ratios.json.
 
 The model is transformers' DINOv2-small in f16 with SDPA. Its positions are sized for the crop, so
-that it interpolates none. The frames are resized on the GPU, in whichever way is fastest.
+that it interpolates none. The frames are resized on the GPU, in whichever way is fastest:
+whole, or after cutting out the part that the crop keeps.
 """
 
 import functools
@@ -46,6 +47,11 @@ def measure(batch: int) -> float:
     resized = (EDGE, EDGE * WIDTH // HEIGHT)
     top, left = ((side - CROP) // 2 for side in resized)
 
+    rows, columns = (
+        slice(round(start * whole / side), round((start + CROP) * whole / side))
+        for start, whole, side in zip((top, left), (HEIGHT, WIDTH), resized, strict=True)
+    )
+
     torch.manual_seed(0)
     config = Dinov2Config(
         hidden_size=384,
@@ -57,17 +63,21 @@ def measure(batch: int) -> float:
     model = Dinov2Model(config).cuda().eval()
 
     @torch.inference_mode()
-    def embed(dtype: Any, memory_format: Any) -> Any:
-        x = frames[..., :3].permute(0, 3, 1, 2).to(dtype, memory_format=memory_format)
-        x = functional.interpolate(x, resized, mode="bicubic", antialias=True)
-        x = x[..., top : top + CROP, left : left + CROP].clamp(0, 255)
+    def embed(dtype: Any, memory_format: Any, cut_first: bool) -> Any:
+        x = frames[:, rows, columns] if cut_first else frames
+        x = x[..., :3].permute(0, 3, 1, 2).to(dtype, memory_format=memory_format)
+        size = (CROP, CROP) if cut_first else resized
+        x = functional.interpolate(x, size, mode="bicubic", antialias=True)
+        x = (x if cut_first else x[..., top : top + CROP, left : left + CROP]).clamp(0, 255)
         return model(((x - mean) / std).to(model.dtype)).pooler_output.cpu().float()
 
-    expected = embed(torch.float32, torch.contiguous_format)
+    expected = embed(torch.float32, torch.contiguous_format, False)
     model.half()
     times = []
     for way in itertools.product(
-        (torch.float16, torch.float32), (torch.contiguous_format, torch.channels_last)
+        (torch.float16, torch.float32),
+        (torch.contiguous_format, torch.channels_last),
+        (False, True),
     ):
         cosine = functional.cosine_similarity(embed(*way), expected).min().item()
         if not cosine > 0.999:
