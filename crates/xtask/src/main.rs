@@ -2,6 +2,7 @@
 
 mod bundle;
 mod demo;
+mod modules;
 mod python;
 mod setup;
 mod shell;

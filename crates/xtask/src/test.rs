@@ -6,7 +6,7 @@ use std::time::Instant;
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::setup::{Environment, INSTALLS, cuda, packages};
-use crate::shell::{Run, cargo, command, file_name, root, sources};
+use crate::shell::{Run, cargo, command, entries, file_name, root, sources};
 
 enum Outcome {
     Passed,
@@ -16,8 +16,9 @@ use Outcome::{Passed, Skipped};
 
 type Stage = (&'static str, fn() -> Result<Outcome>);
 
-const STAGES: [Stage; 10] = [
+const STAGES: [Stage; 11] = [
     ("fmt", fmt),
+    ("modules", modules),
     ("python", python),
     ("deny", deny),
     ("clippy", clippy),
@@ -68,6 +69,15 @@ fn tool(name: &str, version: &str) -> Result<PathBuf> {
 
 fn fmt() -> Result<Outcome> {
     cargo("fmt --all --check").run()?;
+    Ok(Passed)
+}
+
+fn modules() -> Result<Outcome> {
+    let mut crates = entries(root().join("crates"));
+    crates.push(root().join("benches"));
+    for folder in crates {
+        crate::modules::check(&folder.join("src"))?;
+    }
     Ok(Passed)
 }
 
