@@ -19,6 +19,9 @@ fn list<'a, T>(first: *const T, count: u32) -> &'a [T] {
     unsafe { std::slice::from_raw_parts(first, count as usize) }
 }
 
+/// What CUDA writes may be fetched as vertices or indirect arguments, before any shader runs.
+const EVERY_STAGE: vk::PipelineStageFlags2 = vk::PipelineStageFlags2::ALL_COMMANDS;
+
 impl State {
     fn reset(&mut self, commands: u64) -> VkResult<()> {
         self.check_unused(commands);
@@ -40,9 +43,34 @@ impl State {
         self.object(memory).bytes[within].as_mut_ptr() as usize
     }
 
+    /// Real drivers may forgive these faults, so a test of the data would not show them.
+    fn check_acquires(&mut self, info: &vk::DependencyInfo<'_>) {
+        for buffer in list(
+            info.p_buffer_memory_barriers,
+            info.buffer_memory_barrier_count,
+        ) {
+            let from_cuda = buffer.src_queue_family_index == vk::QUEUE_FAMILY_EXTERNAL;
+            if from_cuda && !buffer.dst_stage_mask.contains(EVERY_STAGE) {
+                self.complain("some stages may use the buffer before it is acquired");
+            }
+        }
+        for image in list(
+            info.p_image_memory_barriers,
+            info.image_memory_barrier_count,
+        ) {
+            let from_cuda = image.src_queue_family_index == vk::QUEUE_FAMILY_EXTERNAL;
+            if from_cuda && image.old_layout == vk::ImageLayout::UNDEFINED {
+                self.complain("the acquire discards what CUDA wrote");
+            }
+        }
+    }
+
     fn submit(&mut self, queue: u64, info: &vk::SubmitInfo2<'_>) {
         let mut all = Vec::new();
         for wait in list(info.p_wait_semaphore_infos, info.wait_semaphore_info_count) {
+            if !wait.stage_mask.contains(EVERY_STAGE) {
+                self.complain("the wait lets some stages start early");
+            }
             all.push(Work::Wait(wait.semaphore.as_raw(), wait.value));
         }
         for commands in list(info.p_command_buffer_infos, info.command_buffer_info_count) {
@@ -91,6 +119,7 @@ functions! { state:
     }
     infallible {
         vkCmdBindPipeline(commands: u64, _point: u32, pipeline: u64) { state.refer(commands, pipeline) }
+        vkCmdPipelineBarrier2(_commands: u64, info: &vk::DependencyInfo<'_>) { state.check_acquires(info) }
         vkCmdFillBuffer(commands: u64, buffer: u64) { state.refer(commands, buffer) }
         vkCmdClearColorImage(commands: u64, image: u64) { state.refer(commands, image) }
         vkCmdCopyBuffer(commands: u64, from: u64, to: u64, _one: u32, region: &vk::BufferCopy) {

@@ -8,6 +8,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod handovers;
 mod hangs;
 mod imports;
 mod opening;

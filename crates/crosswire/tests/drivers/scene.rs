@@ -2,7 +2,7 @@
 
 use crosswire::{
     Buffer, CompiledKernel, Draw, Format, Gate, Gpu, Graph, ImageDesc, Kernel, Output, Param,
-    Pipeline, Result, Run, Sampler, Shader,
+    Pipeline, Program, Result, Run, Sampler, Shader,
 };
 use crosswire_fake_drivers::with_fake_driver;
 use cudarc::driver::result::ctx;
@@ -25,6 +25,11 @@ pub fn kernel(gpu: &Gpu) -> Result<CompiledKernel> {
         include_str!("../graphs/programs/step.cu"),
         "stir",
     ))
+}
+
+pub fn program(gpu: &Gpu) -> Result<Program> {
+    let draws = Shader::wgsl(include_str!("../graphs/images/programs/draws.wgsl"));
+    gpu.program(draws.clone().entry("placed"), draws.entry("painted"))
 }
 
 /// Launches [`kernel`] on a buffer.
@@ -62,8 +67,6 @@ impl Scene {
     pub fn new(gpu: &Gpu) -> Result<Self> {
         let shader = Shader::wgsl(include_str!("../graphs/programs/step.wgsl"));
         let (shader, stir) = (gpu.shader(shader.entry("stir"))?, kernel(gpu)?);
-        let draws = Shader::wgsl(include_str!("../graphs/images/programs/draws.wgsl"));
-        let program = gpu.program(draws.clone().entry("placed"), draws.entry("painted"))?;
         let (state, pinned) = (
             gpu.persistent::<u32>("state", N)?,
             gpu.pinned::<[f32; 2]>(3)?,
@@ -82,7 +85,7 @@ impl Scene {
         graph.upload_pinned("pinned", corners, pinned.freeze());
         graph.fill("fill", state, 0);
         graph.dispatch("dispatch", &shader, N, (x.update(), seed, 1u32));
-        let draw = Draw::new(&program, 3)
+        let draw = Draw::new(&program(gpu)?, 3)
             .vertices(corners)
             .color(picture, [0.0; 4]);
         graph.draw("draw", draw, (crosswire::ByValue([1f32; 4]), 0f32));
