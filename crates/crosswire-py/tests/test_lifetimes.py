@@ -28,6 +28,15 @@ def test_threads_submit_and_wait_while_python_steps_need_the_gil(counting):
     assert right == [True] * 100
 
 
+@pytest.fixture
+def interruptible():
+    """A shell's background job starts with Ctrl-C ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.usefixtures("interruptible")
 @pytest.mark.parametrize("wait", ["run", "persistent", "close"])
 def test_ctrl_c_ends_a_wait_and_the_run_goes_on(gpu, wait):
     stored, graph, release = gpu.persistent("stored", 1), gpu.graph(), threading.Event()
