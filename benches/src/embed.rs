@@ -10,7 +10,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use crosswire::{Gpu, Output, Pipeline, f16};
+use crosswire::{Gpu, Output, Persistent, Pipeline, f16};
 use crosswire_layers::{Dinov2Loader, Pictures, Preprocessor};
 use serde_json::json;
 
@@ -30,51 +30,69 @@ pub fn run<const BATCH: usize>(bench: &Bench) -> Result<Ratio> {
     RandomDinov2::new(config, 0.04).save(folder.path());
     std::fs::write(folder.path().join(Preprocessor::FILE), r#"{"size": 256}"#)?;
 
-    let checked = [0, BATCH - 1];
-    let (twins, output) = compile(&Gpu::software()?, folder.path(), checked.into_iter())?;
+    let (first, last, other) = (0, BATCH - 1, BATCH + 20);
+    let software = Gpu::software()?;
+    let pixels = upload(&software, [first, last, other].into_iter())?;
+    let (twins, output) = compile(&software, folder.path(), &pixels)?;
     let expected = twins.submit(())?.read(output)?;
-    drop(twins);
+    let [of_first, of_last, of_other] = [0, 1, 2].map(|i| &expected[i * WIDTH..][..WIDTH]);
+    drop((twins, pixels, software));
 
-    let (pipeline, output) = compile(&Gpu::open()?, folder.path(), 0..BATCH)?;
+    let gpu = Gpu::open()?;
+    let pixels = upload(&gpu, 0..BATCH)?;
+    let (pipeline, output) = compile(&gpu, folder.path(), &pixels)?;
     let crossings = pipeline.plan().crossings();
     ensure!(crossings <= 2, "the plan crosses {crossings} times");
+    let embed = || Ok(pipeline.submit(())?.read(output)?);
     let ours = || {
-        let (time, found) = timed(|| Ok(pipeline.submit(())?.read(output)?))?;
-        for (frame, expected) in checked.into_iter().zip(expected.chunks(WIDTH)) {
-            let found = &found[frame * WIDTH..][..WIDTH];
-            let cosine =
-                dot(found, expected) / (dot(found, found) * dot(expected, expected)).sqrt();
-            ensure!(
-                cosine > 0.9999,
-                "frame {frame} has a cosine of {cosine} with the host twins' result"
-            );
-        }
+        let (time, found) = timed(embed)?;
+        check(&found, first, of_first)?;
+        check(&found, last, of_last)?;
         Ok(time)
     };
     let ratio = bench.compare(ours, || Ok(Duration::ZERO))?;
+
+    // The timed runs all had the same frames, so a stale output would have passed.
+    pixels.write(0, &pattern(other))?;
+    let found = embed()?;
+    check(&found, first, of_other)?;
+    ensure!(
+        check(&found, first, of_first).is_err(),
+        "the check cannot tell two frames apart"
+    );
     Ok(Ratio {
         baseline: f64::NAN,
         ..ratio
     })
 }
 
-fn compile(
-    gpu: &Gpu,
-    folder: &Path,
-    frames: impl ExactSizeIterator<Item = usize>,
-) -> Result<(Pipeline, Output<f32>)> {
+fn check(embeddings: &[f32], frame: usize, expected: &[f32]) -> Result<()> {
+    let found = &embeddings[frame * WIDTH..][..WIDTH];
+    let cosine = dot(found, expected) / (dot(found, found) * dot(expected, expected)).sqrt();
+    ensure!(
+        cosine > 0.9999,
+        "frame {frame} has a cosine of {cosine} with the host twins' result"
+    );
+    Ok(())
+}
+
+fn upload(gpu: &Gpu, frames: impl ExactSizeIterator<Item = usize>) -> Result<Persistent<u32>> {
     let frame_len = FRAME[0] * FRAME[1];
     let pixels = gpu.persistent::<u32>("frames", frames.len() * frame_len)?;
     for (place, frame) in frames.enumerate() {
         pixels.write(place * frame_len, &pattern(frame))?;
     }
+    Ok(pixels)
+}
+
+fn compile(gpu: &Gpu, folder: &Path, pixels: &Persistent<u32>) -> Result<(Pipeline, Output<f32>)> {
     let Preprocessor {
         framing, to_tensor, ..
     } = Preprocessor::open(folder)?;
     let model = Dinov2Loader::open(folder)?.load::<f16>(gpu)?;
 
     let mut graph = gpu.graph();
-    let pixels = graph.import(&pixels);
+    let pixels = graph.import(pixels);
     let pictures = Pictures::frames(&mut graph, "frames", pixels, FRAME, framing)?;
     let tensor = to_tensor.apply::<f16>(&mut graph, "pixels", pictures)?;
     let embeddings = model.forward(&mut graph, tensor)?.embeddings;
