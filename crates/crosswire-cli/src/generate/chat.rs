@@ -4,6 +4,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use crosswire_layers::Config;
+use jiff::ZonedDateTime;
+use jiff::fmt::strtime;
 use minijinja::{Environment, ErrorKind};
 use serde_json::{Map, Value, json};
 
@@ -57,7 +59,13 @@ impl Template {
         environment
             .set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
         environment.add_function("raise_exception", |message: String| {
-            Err::<(), _>(minijinja::Error::new(ErrorKind::InvalidOperation, message))
+            Err::<(), _>(refusal(message))
+        });
+        // One moment for every prompt, so that a file's prompts agree on the date.
+        let now = ZonedDateTime::now();
+        environment.add_function("strftime_now", move |format: &str| {
+            strtime::format(format, &now)
+                .map_err(|error| refusal(format!("strftime_now({format:?}): {error}")))
         });
         // transformers' own `generation` block only marks text for training.
         let source = source
@@ -95,6 +103,10 @@ impl Template {
             .and_then(|template| template.render(variables));
         rendered.with_context(|| format!("the chat template in {}", self.path.display()))
     }
+}
+
+fn refusal(message: String) -> minijinja::Error {
+    minijinja::Error::new(ErrorKind::InvalidOperation, message)
 }
 
 /// The template itself, or the one named "default" in a list.

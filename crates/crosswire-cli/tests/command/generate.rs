@@ -197,6 +197,29 @@ fn chat_applies_the_template_from_either_file() {
 }
 
 #[test]
+fn a_chat_template_can_ask_for_the_date() {
+    let (folder, _) = setup();
+    let chat = |template: &str| {
+        folder.write("llama/chat_template.jinja", template.as_bytes());
+        generate(&folder, "--chat --prompt Hi")
+    };
+    // The date is read on both sides of the run, which midnight may fall within.
+    let today = || {
+        jiff::ZonedDateTime::now()
+            .strftime("[%d %b %Y]")
+            .to_string()
+    };
+    let before = today();
+    let shown = chat("{{ raise_exception(strftime_now('[%d %b %Y]')) }}").stderr;
+    assert!(
+        shown.contains(&before) || shown.contains(&today()),
+        "{shown}"
+    );
+    chat("{{ strftime_now('%Y') }}").expect(0, &[]);
+    chat("{{ strftime_now('%') }}").expect(1, &["chat_template.jinja", "strftime_now(\"%\")"]);
+}
+
+#[test]
 fn a_printed_seed_repeats_the_draws() {
     let (folder, _) = setup();
     let first = generate(&folder, "--prompt Hi --top-p 0.95 --json").expect(0, &["--seed "]);
