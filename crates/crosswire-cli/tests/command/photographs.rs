@@ -144,6 +144,39 @@ fn palettes_and_inks_give_their_colours() {
 }
 
 #[test]
+fn jpegs_from_editors_and_print_shops_give_the_same_picture() {
+    use jpeg_encoder::{ColorType, Encoder};
+
+    let folder = Folder::with_dinov2();
+    let rgb = picture(96, 64, 0.0);
+    // A little black ink, so that a decoder which ignores or inverts it gives another picture.
+    let (black, white) = (40, 215);
+    let inks = Vec::from_iter(rgb.pixels().flat_map(|pixel| {
+        let [red, green, blue] = pixel.0;
+        [!red, !green, !blue, black]
+    }));
+    let darkened = rgb
+        .iter()
+        .map(|&value| (u16::from(value) * white / 255) as u8);
+    let rgb = RgbImage::from_raw(96, 64, darkened.collect()).unwrap();
+    rgb.save(folder.path("rgb.png")).unwrap();
+
+    let mut names = vec!["rgb.png"];
+    for (name, colour, samples, progressive) in [
+        ("progressive.jpg", ColorType::Rgb, rgb.as_raw(), true),
+        ("cmyk.jpg", ColorType::Cmyk, &inks, false),
+        ("cmyk-progressive.jpg", ColorType::Cmyk, &inks, true),
+        ("ycck.jpg", ColorType::CmykAsYcck, &inks, false),
+    ] {
+        let mut encoder = Encoder::new_file(folder.path(name), 100).unwrap();
+        encoder.set_progressive(progressive);
+        encoder.encode(samples, 96, 64, colour).unwrap();
+        names.push(name);
+    }
+    assert_alike(&folder, &names);
+}
+
+#[test]
 fn any_size_fits() {
     let folder = Folder::with_dinov2();
     // As RGBA, the last is more than the 128 MiB that software Vulkan binds.
