@@ -14,7 +14,6 @@ mod needs;
 mod outputs;
 mod progress;
 mod session;
-mod size;
 
 use std::process::ExitCode;
 

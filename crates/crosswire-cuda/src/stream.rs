@@ -48,6 +48,19 @@ impl Stream {
         })
     }
 
+    /// Stands for someone else's `CUstream`, which it does not destroy. It has no cudarc form.
+    ///
+    /// # Safety
+    /// `raw` is a stream of this context that outlives the result, or null for the default stream.
+    #[doc(hidden)]
+    pub unsafe fn borrow_raw(context: &Context, raw: *mut c_void) -> Self {
+        Stream {
+            handle: raw as Handle,
+            cudarc: None,
+            context: context.clone(),
+        }
+    }
+
     /// The `CUstream`, which is also a `cudaStream_t`.
     pub fn raw(&self) -> *mut c_void {
         self.handle as *mut c_void
@@ -63,7 +76,7 @@ impl Stream {
     #[cfg(feature = "cudarc-0_19")]
     #[doc(hidden)]
     pub fn cudarc(&self) -> &Arc<CudaStream> {
-        &self.cudarc.as_ref().expect("only `drop` takes it")[0]
+        &self.cudarc.as_ref().expect("the stream is not borrowed")[0]
     }
 
     /// The same again, with no events on its slices, so that their use can be captured.
@@ -73,7 +86,7 @@ impl Stream {
     #[cfg(feature = "cudarc-0_19")]
     #[doc(hidden)]
     pub unsafe fn cudarc_untracked(&self) -> &Arc<CudaStream> {
-        &self.cudarc.as_ref().expect("only `drop` takes it")[1]
+        &self.cudarc.as_ref().expect("the stream is not borrowed")[1]
     }
 
     fn run(&self, call: impl FnOnce(Handle) -> Result<()>) -> Result<()> {

@@ -30,6 +30,7 @@ mod layers;
 mod machine;
 pub mod nn;
 mod picture;
+mod size;
 pub mod streaming;
 mod tensor;
 mod threads;
@@ -47,5 +48,7 @@ pub use layers::{Activation, Layers, Linear, Norm, PatchEmbedding};
 pub use picture::{
     Filter, Framing, ImageToTensor, Layout, Photo, Pictures, Preprocessor, TensorToImage,
 };
+#[doc(hidden)]
+pub use size::parse as parse_size;
 pub use streaming::packing::Packing;
 pub use streaming::residency::Residency;

@@ -8,6 +8,29 @@ use crate::error::{Raise, invalid};
 /// The most bytes in a value or a vertex. No kernel's parameters are larger.
 const MOST_ELEMENT_BYTES: u64 = 1 << 15;
 
+/// Each type of number, with its name in Python.
+const NUMBERS: [(&str, DType); 13] = [
+    ("uint8", DType::U8),
+    ("uint16", DType::U16),
+    ("uint32", DType::U32),
+    ("uint64", DType::U64),
+    ("int8", DType::I8),
+    ("int16", DType::I16),
+    ("int32", DType::I32),
+    ("int64", DType::I64),
+    ("float16", DType::F16),
+    ("bfloat16", DType::BF16),
+    ("float32", DType::F32),
+    ("float64", DType::F64),
+    ("bool", DType::BOOL),
+];
+
+/// The name in Python of a type of number.
+pub fn number_name(number: DType) -> &'static str {
+    let named = NUMBERS.iter().find(|(_, known)| *known == number);
+    named.expect("the type is a number's").0
+}
+
 /// An element's type, from a dtype and a shape. Any dtype that is not a number's stands for a byte
 /// of a struct.
 #[derive(FromPyObject)]
@@ -16,22 +39,8 @@ pub struct Element(String, Vec<u64>);
 impl Element {
     pub fn resolve(&self) -> PyResult<DType> {
         let Self(dtype, shape) = self;
-        let number = match &**dtype {
-            "uint8" => DType::U8,
-            "uint16" => DType::U16,
-            "uint32" => DType::U32,
-            "uint64" => DType::U64,
-            "int8" => DType::I8,
-            "int16" => DType::I16,
-            "int32" => DType::I32,
-            "int64" => DType::I64,
-            "float16" => DType::F16,
-            "bfloat16" => DType::BF16,
-            "float32" => DType::F32,
-            "float64" => DType::F64,
-            "bool" => DType::BOOL,
-            _ => DType::opaque(1),
-        };
+        let named = NUMBERS.iter().find(|(name, _)| name == dtype);
+        let number = named.map_or(DType::opaque(1), |&(_, number)| number);
         let Some(&row) = shape.last() else {
             return Ok(number);
         };

@@ -73,6 +73,15 @@ pub trait Raise<T> {
     fn raise(self) -> PyResult<T>;
 }
 
+impl<T> Raise<T> for crosswire_layers::Result<T> {
+    fn raise(self) -> PyResult<T> {
+        self.map_err(|error| match error {
+            crosswire_layers::Error::Gpu(error) => from_native(&error),
+            other => invalid(other.to_string()),
+        })
+    }
+}
+
 impl<T> Raise<T> for crosswire::Result<T> {
     fn raise(self) -> PyResult<T> {
         self.map_err(|error| from_native(&error))

@@ -8,6 +8,7 @@ use crosswire::ConstantValue;
 use crosswire::bytemuck::pod_collect_to_vec;
 use parking_lot::Mutex;
 use pyo3::prelude::*;
+use pyo3::types::PyFloat;
 
 use crate::error::{Raise, invalid};
 use crate::fork::note_open;
@@ -28,11 +29,20 @@ enum Code {
     Binary(Vec<u8>),
 }
 
-/// A value for a shader's constant. A `bool` is an integer in Python.
-#[derive(FromPyObject)]
-enum Constant {
-    Integer(i128),
-    Float(f64),
+/// A value for a shader's constant or push constant. A `bool` is an integer in Python.
+pub struct Constant(pub ConstantValue);
+
+impl FromPyObject<'_, '_> for Constant {
+    type Error = PyErr;
+
+    fn extract(value: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        // A failed conversion would take as long as a launch, so a float does not try one.
+        let whole = (!value.is_instance_of::<PyFloat>()).then(|| value.extract().ok());
+        Ok(Self(match whole.flatten() {
+            Some(whole) => ConstantValue::Integer(whole),
+            None => ConstantValue::Float(value.extract()?),
+        }))
+    }
 }
 
 /// A shader's code, its entry point and its constants.
@@ -47,11 +57,7 @@ fn shader((code, entry, constants): Source) -> PyResult<crosswire::Shader> {
         }
         Code::Binary(_) => return Err(invalid("SPIR-V is a whole number of 4-byte words")),
     };
-    for (name, value) in constants {
-        let value = match value {
-            Constant::Integer(value) => ConstantValue::Integer(value),
-            Constant::Float(value) => ConstantValue::Float(value),
-        };
+    for (name, Constant(value)) in constants {
         shader = shader.constant(name, value);
     }
     Ok(entry.into_iter().fold(shader, crosswire::Shader::entry))

@@ -12,6 +12,7 @@ use crate::gpu::{Gpu, Kernel, Shader, duration};
 use crate::input::{Input, size};
 use crate::interpreter::{Owned, interruptible};
 use crate::memory::{Memory, Pinned, StoredImage};
+use crate::picture::{self, TensorFormat};
 use crate::pipeline::Pipeline;
 use crate::run::{Kept, Output, Waiting};
 use crate::step::{Head, Step};
@@ -163,6 +164,26 @@ impl Graph {
     fn generate_mips(&self, label: &str, image: Image) -> PyResult<()> {
         self.open()?.generate_mips(label, image.0);
         Ok(())
+    }
+
+    fn image_to_tensor(
+        &self,
+        label: &str,
+        image: Image,
+        shortest_edge: Option<usize>,
+        format: TensorFormat,
+    ) -> PyResult<Buffer> {
+        picture::to_tensor(&mut *self.open()?, label, image.0, shortest_edge, &format).map(Buffer)
+    }
+
+    fn tensor_to_image(
+        &self,
+        label: &str,
+        tensor: Buffer,
+        image: Image,
+        format: TensorFormat,
+    ) -> PyResult<()> {
+        picture::to_image(&mut *self.open()?, label, tensor.0, image.0, &format)
     }
 
     fn present(&self, head: Head, image: Image, window: &Window) -> PyResult<Step> {

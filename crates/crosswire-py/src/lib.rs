@@ -19,6 +19,9 @@ mod graph;
 mod input;
 mod interpreter;
 mod memory;
+mod offload;
+mod op;
+mod picture;
 mod pipeline;
 mod run;
 mod step;
@@ -40,6 +43,8 @@ mod _native {
         input::Input,
         interpreter::shut_out,
         memory::{Memory, Pinned, StoredImage},
+        offload::{Weights, parse_size},
+        op::DirectShader,
         pipeline::{Pipeline, Plan},
         run::{Kept, Output, Run},
         step::Step,

@@ -9,12 +9,12 @@ use crate::error::Raise;
 use crate::gpu::Gpu;
 use crate::interpreter::{Owned, interruptible};
 
-/// A contiguous NumPy array, then its address and its size in bytes.
+/// An array or a tensor with no gaps, then its address and its size in bytes.
 #[derive(FromPyObject)]
-struct HostData(#[expect(dead_code)] Py<PyAny>, usize, usize);
+pub struct HostData(#[expect(dead_code)] Py<PyAny>, usize, usize);
 
 impl HostData {
-    fn bytes(&self) -> &[u8] {
+    pub fn bytes(&self) -> &[u8] {
         // SAFETY: the array that `self` holds has these bytes, and its address is not null.
         unsafe { std::slice::from_raw_parts(self.1 as *const u8, self.2) }
     }

@@ -15,7 +15,7 @@ PROGRAMS = Path(__file__).with_name("programs")
 
 def pytest_addoption(parser):
     parser.addoption("--gpu", action="store_true", help="use an NVIDIA GPU, and fail without one")
-    parser.addoption("--torch", action="store_true", help="fail without PyTorch, and do not skip")
+    parser.addoption("--torch", action="store_true", help="fail without PyTorch or transformers")
 
 
 def pytest_runtest_setup(item):
@@ -33,6 +33,13 @@ def torch(request):
     if request.config.getoption("--torch"):
         return importlib.import_module("torch")
     return pytest.importorskip("torch", reason="needs PyTorch")
+
+
+@pytest.fixture(scope="session")
+def transformers(request, torch):
+    if request.config.getoption("--torch"):
+        return importlib.import_module("transformers")
+    return pytest.importorskip("transformers", reason="needs transformers")
 
 
 @pytest.fixture(scope="session")

@@ -37,7 +37,7 @@ mod translation;
 
 pub use refusal::Refusal;
 pub use request::{Binding, Bounds, Channel, Filter, Format, Image, Request, Sampler, Shape, Wrap};
-pub use translation::{MOST_WORKGROUPS, Parameter, Translation};
+pub use translation::{BUFFER_ALIGNMENT, MOST_WORKGROUPS, Parameter, Translation};
 
 /// Translates one entry point. The work is in proportion to its length with all calls inlined, which
 /// is limited, as is the depth of the stack.

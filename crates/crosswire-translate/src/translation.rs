@@ -5,6 +5,9 @@ use crate::request::{Binding, Sampler};
 /// The largest grid that CUDA launches. A dispatch of more workgroups must stay in Vulkan.
 pub const MOST_WORKGROUPS: [u32; 3] = [i32::MAX as u32, 65_535, 65_535];
 
+/// What a translation's vector loads ask of a buffer's address.
+pub const BUFFER_ALIGNMENT: u64 = 16;
+
 /// A CUDA kernel that does what a shader does.
 ///
 /// Launch it with one block of exactly `block` threads for each workgroup, no dynamic shared
@@ -25,7 +28,7 @@ pub struct Translation {
 /// What a kernel's parameter takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Parameter {
-    /// A pointer to the start of a bound range, which is a multiple of 16.
+    /// A pointer to the start of a bound range, which is a multiple of [`BUFFER_ALIGNMENT`].
     Address {
         /// The buffer's binding.
         buffer: Binding,

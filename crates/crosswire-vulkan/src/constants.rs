@@ -46,7 +46,7 @@ impl ConstantValue {
     }
 
     /// Its bits as a `number`, if that can hold it. A signed integer's sign fills all 64.
-    fn bits(self, number: Number) -> Option<u64> {
+    pub(crate) fn bits(self, number: Number) -> Option<u64> {
         let float = self.to_f64();
         let whole = match self {
             Self::Integer(value) => Some(value),

@@ -108,6 +108,7 @@ impl Format {
     }
 
     /// Whether shaders read it as integers, which cannot be interpolated or blended.
+    #[doc(hidden)]
     pub const fn holds_integers(self) -> bool {
         matches!(Channel::of(self), Channel::Uint | Channel::Sint)
     }

@@ -124,6 +124,11 @@ impl Binding {
         doubts.collect::<Option<Vec<_>>>()?.pop()
     }
 
+    /// Each type of number that a buffer holds.
+    pub fn numbers(&self) -> Vec<Number> {
+        self.types.iter().flat_map(Type::numbers).collect()
+    }
+
     /// Whether this is a sampler that the shader reads `texture` through.
     pub fn samples(&self, texture: &Self) -> bool {
         self.textures.contains(&texture.number)

@@ -74,7 +74,7 @@ pub use pass::{Attachment, DrawCall, Placing, Primitives, Targets};
 pub use pipeline::{Compute, Descriptor, Workgroups};
 pub use pool::{Pool, Pools};
 pub use program::Program;
-pub use push::PushConstants;
+pub use push::{FlatMember, PushConstants};
 pub use raster::{Blend, DrawState, PassState, Raster, Topology};
 pub use raw::{RawBuffer, RawImage, RawMemory};
 pub use record::{Commands, Handover, Recorder};

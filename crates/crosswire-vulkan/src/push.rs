@@ -5,6 +5,7 @@
 
 use smallvec::SmallVec;
 
+use crate::constants::ConstantValue;
 use crate::data::Data;
 use crate::error::{Error, Result};
 use crate::types::{Member, Number, Type};
@@ -19,7 +20,51 @@ pub struct PushConstants {
     bytes: u32,
 }
 
+/// A member of the push constants, for a caller that gives it number by number.
+#[derive(Clone, Debug)]
+pub struct FlatMember {
+    /// Its name.
+    pub name: String,
+    /// The type of the value that [`encode`](Self::encode) makes.
+    pub data: Data,
+    /// The type of each of its numbers, in order.
+    pub numbers: Vec<Number>,
+}
+
+impl FlatMember {
+    /// Its value with no padding, from one of `values` for each of its numbers.
+    pub fn encode(
+        &self,
+        values: impl Iterator<Item = ConstantValue>,
+    ) -> Result<SmallVec<[u8; 16]>> {
+        let mut bytes = SmallVec::new();
+        for (&number, value) in self.numbers.iter().zip(values) {
+            let bits = value.bits(number).ok_or_else(|| {
+                let name = &self.name;
+                Error::invalid(format!(
+                    "push constant `{name}` is {number}, and cannot hold {value}"
+                ))
+            })?;
+            bytes.extend_from_slice(&bits.to_le_bytes()[..number.bytes() as usize]);
+        }
+        Ok(bytes)
+    }
+}
+
 impl PushConstants {
+    /// Its members, by offset.
+    pub fn flat_members(&self) -> Vec<FlatMember> {
+        let flatten = |member: &Member| FlatMember {
+            name: member.name.clone(),
+            data: match member.of {
+                Type::Number(number) => Data::Number(number),
+                _ => Data::Opaque(member.of.packed_bytes()),
+            },
+            numbers: member.of.each_number(),
+        };
+        self.members.iter().map(flatten).collect()
+    }
+
     /// The block has at least `least_bytes`, which may take in the padding of a last array.
     pub(crate) fn new(mut members: Vec<Member>, least_bytes: u32) -> Self {
         members.sort_by_key(|member| member.offset);

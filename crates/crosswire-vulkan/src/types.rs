@@ -175,6 +175,18 @@ impl Type {
         }
     }
 
+    /// The type of each of its numbers, in order. This is for types as small as push constants.
+    pub fn each_number(&self) -> Vec<Number> {
+        match (self, self.repeats()) {
+            (Self::Struct(inner), _) => (inner.members.iter())
+                .flat_map(|member| member.of.each_number())
+                .collect(),
+            (_, Some((element, len, _))) => element.each_number().repeat(len as usize),
+            (&Self::Vector(number, len), _) => vec![number; len as usize],
+            _ => self.numbers()[..1].to_vec(),
+        }
+    }
+
     /// What is inside any structs of one member, which is how GLSL and naga declare a buffer.
     pub fn unwrapped(&self) -> &Self {
         match self {

@@ -67,6 +67,7 @@ impl Error {
     }
 
     /// After a wait has timed out, what its run was waiting for. The message already includes it.
+    #[doc(hidden)]
     pub fn waiting_for(&self) -> Option<&str> {
         self.0.waiting_for.as_deref()
     }
@@ -100,7 +101,8 @@ impl Error {
         wrapped
     }
 
-    pub(crate) fn from_cuda(error: &crosswire_cuda::Error) -> Self {
+    #[doc(hidden)]
+    pub fn from_cuda(error: &crosswire_cuda::Error) -> Self {
         use crosswire_cuda::Error as Cuda;
         const OUT_OF_MEMORY: u32 = 2;
         let kind = match error {

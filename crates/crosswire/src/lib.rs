@@ -48,17 +48,17 @@ pub use half::{bf16, f16};
 #[cfg(feature = "vulkano-0_35")]
 pub use vulkano;
 
-#[doc(hidden)]
-pub use api::Backlog;
 pub use api::{
     Arg, Args, BorrowedBuffer, BorrowedImage, Buffer, ByValue, CompiledKernel, CompiledShader,
     Context, CopyEnd, Count, Cuda, CudaArgs, CudaImage, CudaView, CudaViewMut, Draw, DynParam,
     Gate, Gpu, GpuBuilder, Graph, HostArg, HostImage, HostImageMut, Image, ImageRead, ImageWrite,
     Input, Inputs, Kept, Kernel, Opener, Options, Output, Param, Pass, Persistent, PersistentImage,
     Pinned, PinnedMut, Pipeline, Plan, Program, Read, Ring, Run, RunFuture, Shader, Size, Slot,
-    Step, Stream, Survey, Threads, Trace, TwinFn, TwinParam, Use, Value, Vulkan, VulkanImage,
+    Step, Stream, Survey, Threads, Trace, TwinFn, TwinParam, Value, Vulkan, VulkanImage,
     VulkanView, Window, Write, kind, survey, vulkan,
 };
+#[doc(hidden)]
+pub use api::{Backlog, DirectBinding, DirectBuffer, DirectShader, Use};
 pub use crosswire_vulkan::{
     Blend, Compare, ConstantValue, Filter, Format, Sampler, Topology, Wrap,
 };

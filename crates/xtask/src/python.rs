@@ -10,8 +10,8 @@ use crate::setup::{Environment, INSTALLS, packages};
 use crate::shell::{Run, cargo, command, copy, empty, entries, root, sources};
 
 const CRATE: &str = "crates/crosswire-py";
-/// A test runs its program.
-const MANUAL: &str = "docs/python.md";
+/// Tests run their programs.
+const MANUAL: [&str; 2] = ["docs/python.md", "docs/pytorch.md"];
 
 /// A Python that has PyTorch for the CPU. Without MKL, it is 140 MB less to fetch.
 pub fn with_torch() -> Result<PathBuf> {
@@ -56,6 +56,7 @@ fn install(python: &Path, folder: &Path) -> Result<PathBuf> {
     // Otherwise a `crosswire` of the same version that `python` already has would be tested.
     let fresh = ["--ignore-installed", "pytest"];
     pip("install").args(fresh).arg(wheel).run()?;
+    pip("install").arg("transformers>=5").run()?;
     Ok(bin)
 }
 
@@ -77,7 +78,9 @@ pub fn bundle(tree: &Path) -> Result<()> {
             .with_context(|| format!("cargo did not build `{name}`"))?;
         copy(built.as_ref(), &tree.join(place))?;
     }
-    copy(&root().join(MANUAL), &tree.join(MANUAL))?;
+    for page in MANUAL {
+        copy(&root().join(page), &tree.join(page))?;
+    }
     for folder in [CRATE, "examples/src/bin/hello"] {
         for extension in ["py", "ini", "wgsl", "cu"] {
             for file in sources(&root().join(folder), extension) {

@@ -16,7 +16,7 @@ use indicatif::HumanBytes;
 use rayon::prelude::*;
 
 use crate::console::note;
-use crate::{model, outputs, session, size};
+use crate::{model, outputs, session};
 use report::Report;
 
 const FILES: [&str; 1] = [Preprocessor::FILE];
@@ -41,7 +41,7 @@ pub struct Arguments {
     #[arg(long, value_name = "OUT.png")]
     heatmap: Option<PathBuf>,
     /// The most GPU memory for weights, such as 16MiB; the rest are streamed
-    #[arg(long, value_name = "SIZE", value_parser = size::parse)]
+    #[arg(long, value_name = "SIZE", value_parser = crosswire_layers::parse_size)]
     vram: Option<u64>,
     #[command(flatten)]
     session: session::Options,

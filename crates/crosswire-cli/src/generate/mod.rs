@@ -22,7 +22,7 @@ use crosswire_layers::{Architecture, DType, Decoder, DecoderOptions, Packing, Sa
 
 use crate::console::note;
 use crate::progress::Progress;
-use crate::{model, outputs, session, size};
+use crate::{model, outputs, session};
 use printer::{Printer, Style};
 use prompts::Prompt;
 use report::Tally;
@@ -79,10 +79,10 @@ pub struct Arguments {
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
     /// The most GPU memory for weights, such as 4GiB [default: what is free]
-    #[arg(long, value_name = "SIZE", value_parser = size::parse)]
+    #[arg(long, value_name = "SIZE", value_parser = crosswire_layers::parse_size)]
     vram: Option<u64>,
     /// The most host memory to pin; the rest is read from disk [default: 3/4 of what is available]
-    #[arg(long, value_name = "SIZE", value_parser = size::parse)]
+    #[arg(long, value_name = "SIZE", value_parser = crosswire_layers::parse_size)]
     ram: Option<u64>,
     /// How to pack weights when the model does not fit as it is
     #[arg(long, value_enum, default_value_t = Pack::Lossless)]

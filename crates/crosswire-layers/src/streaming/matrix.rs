@@ -5,7 +5,7 @@ use std::path::Path;
 
 use rayon::prelude::*;
 
-use super::packing::TILE;
+use super::packing::whole_tiles;
 use crate::{Float, Result, Tensor};
 
 /// Tensors that are read as one matrix.
@@ -98,14 +98,9 @@ impl Matrix {
         Ok(values)
     }
 
-    /// The rows, extended to whole tiles with a value that packs as well as its neighbours.
+    /// The rows, extended to whole tiles.
     pub fn to_tiles<T: Float>(&self, rows: Range<usize>) -> Result<Vec<T>> {
-        let mut values = self.to_vec(rows)?;
-        values.resize(
-            values.len().next_multiple_of(TILE),
-            values[values.len() - 1],
-        );
-        Ok(values)
+        self.to_vec(rows).map(whole_tiles)
     }
 
     /// The file that holds its first rows.

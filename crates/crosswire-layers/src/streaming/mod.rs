@@ -6,9 +6,12 @@
 
 // `residency` and `packing` know nothing of checkpoints or graphs. `store` loads what they decide,
 // and `fetch` brings that to a graph. The decoder uses those two directly, to cut matrices by rows.
+// `on_demand` uses the first two for a model that is not a graph.
 mod block;
 pub(crate) mod fetch;
 pub(crate) mod matrix;
+#[doc(hidden)]
+pub mod on_demand;
 pub(crate) mod packing;
 mod pinning;
 pub(crate) mod residency;

@@ -22,6 +22,8 @@ use crate::attention::{PRELUDE, type_name};
 use crate::{DType, Float};
 
 pub(super) const TILE: usize = 1024;
+/// The threads that `unpack_lossless` takes for each tile.
+pub(super) const LOSSLESS_THREADS: usize = 32;
 const GROUP: usize = 64;
 const PLANES: usize = 3 * 32 * 4;
 const HEADER: usize = 8;
@@ -51,16 +53,33 @@ impl Packing {
     }
 }
 
+/// The CUDA C of the kernels that unpack.
+pub(super) fn source() -> String {
+    [PRELUDE, include_str!("unpack.cu")].concat()
+}
+
 /// The kernel that reverses a packing, and the threads that it takes for each tile.
 pub(crate) fn unpacker<T: Float>(packing: Packing) -> (Kernel, usize) {
-    let kernel = |entry: &str| Kernel::cuda_c([PRELUDE, include_str!("unpack.cu")].concat(), entry);
+    let kernel = |entry: &str| Kernel::cuda_c(source(), entry);
     match packing {
         Packing::Int8 => (
             kernel(&format!("unpack_int8<{}>", type_name::<T>())).twin(unpack_int8::<T>),
             TILE / 8,
         ),
-        _ => (kernel("unpack_lossless").twin(unpack_lossless), 32),
+        _ => (
+            kernel("unpack_lossless").twin(unpack_lossless),
+            LOSSLESS_THREADS,
+        ),
     }
+}
+
+/// Extends weights to whole tiles, with a value that packs as well as its neighbours.
+pub(super) fn whole_tiles<T: Copy>(mut weights: Vec<T>) -> Vec<T> {
+    weights.resize(
+        weights.len().next_multiple_of(TILE),
+        weights[weights.len() - 1],
+    );
+    weights
 }
 
 fn exponent(weight: u16) -> u8 {
@@ -149,7 +168,7 @@ fn weight_at(word: usize, bit: usize) -> usize {
 }
 
 /// The twin of `unpack_lossless`.
-fn unpack_lossless(packed: &[u8], out: &mut [u16], tiles: u32) {
+pub(super) fn unpack_lossless(packed: &[u8], out: &mut [u16], tiles: u32) {
     let tiles = tiles as usize;
     let (fractions, rest) = packed.split_at(tiles * TILE);
     let (planes, rest) = rest.split_at(tiles * PLANES);

@@ -8,8 +8,8 @@ use crate::{Error, Result};
 /// A piece starts at a multiple of this many rows, which keeps it aligned and SwiGLU's pairs whole.
 const ROW_STEP: usize = 16;
 /// Larger pieces use the link no better, and their slots displace resident weights.
-const LARGEST_PIECE: usize = 32 << 20;
-const SMALLEST_PIECE: usize = 1 << 20;
+pub(super) const LARGEST_PIECE: usize = 32 << 20;
+pub(super) const SMALLEST_PIECE: usize = 1 << 20;
 /// About as many pieces as a model is ever cut into.
 const MOST_PIECES: usize = 2048;
 const ALIGNMENT: usize = 256;

@@ -2,7 +2,7 @@
 
 Write the steps in the order you would run them, and say what each touches. The result is as if they
 ran in that order. Start with `Gpu`, declare steps on a `Graph`, compile it to a `Pipeline`, and read
-each `Run`.
+each `Run`. With PyTorch alone, start with `offload` or `Gpu.op`.
 
 Only `Gpu`, `Sampler`, `Draw` and the exceptions are made by calling their class. The others are here
 for annotations and `isinstance`: methods give them out, and their constructors are not public.
@@ -27,6 +27,7 @@ from ._graph import Graph
 from ._memory import Persistent, PersistentImage, Pinned
 from ._native import VERSION as __version__
 from ._native import Plan, Program, Shader
+from ._offload import Offload, offload
 from ._rendering import Draw
 from ._resources import Access, Buffer, Image, Input, Kept, Output, Param, Ring, Sampler
 from ._run import Pipeline, Run
@@ -52,6 +53,7 @@ __all__ = [
     "Kernel",
     "LostError",
     "MemoryUse",
+    "Offload",
     "OutOfMemoryError",
     "Output",
     "Param",
@@ -74,4 +76,5 @@ __all__ = [
     "Window",
     "__version__",
     "current_step",
+    "offload",
 ]

@@ -15,7 +15,7 @@ from ._graph import Graph
 from ._memory import Persistent, PersistentImage, Pinned
 from ._resources import ImageKind
 from ._run import Wrappers
-from ._steps import Kernel
+from ._steps import Kernel, expect
 from ._types import Layout, ShapeLike, as_tuple, on_host, whole
 from ._window import Window
 
@@ -193,6 +193,42 @@ class Gpu:
         return Kernel(
             entry, self._native.kernel(_load(source), ptx, entry, as_tuple(options)), twin
         )
+
+    def op(
+        self,
+        name: str,
+        shader: _native.Shader,
+        *,
+        shapes: Callable[..., Any] | None = None,
+        threads: Callable[..., Any] | None = None,
+        backward: _native.Shader | None = None,
+        backward_threads: Callable[..., Any] | None = None,
+    ) -> Callable[..., Any]:
+        """Makes a WGSL shader a PyTorch operator, which runs on the current stream with no copy.
+
+        The operator takes a tensor for each buffer that the shader only reads, in the order of their
+        bindings, then each number of its push constants. It gives the buffers that the shader writes.
+
+        `shapes` and `threads` are called with the same arguments. The first gives the output's
+        shape, or a list of shapes for several: by default, the first input's. The second gives one
+        to three counts: by default, a thread for each element of the first output.
+
+        `backward` finds the gradients, on `backward_threads` or else the same threads. It reads
+        inputs and outputs by their names in `shader`, and an output's gradient as `grad_NAME`. It
+        writes an input's gradient as `grad_NAME`, which starts as zeros.
+        """
+        from ._op import Backward, Forward, TensorShader
+
+        def on_tensors(label: str, given: _native.Shader) -> TensorShader:
+            expect(label, given, _native.Shader)
+            return TensorShader(label, self._native, self.device, given)
+
+        first = on_tensors(f"op {name!r}", shader)
+        second = backward and on_tensors(f"the backward shader of op {name!r}", backward)
+        forward = Forward(name, first, shapes, threads)
+        if second:
+            Backward(name, forward, second, backward_threads)
+        return forward.operator
 
     def persistent(self, label: str, shape: ShapeLike, dtype: Any = "float32") -> Persistent:
         """Allocates zeroes that keep their contents from run to run."""

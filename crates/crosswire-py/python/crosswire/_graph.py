@@ -6,6 +6,7 @@ from typing import Any, TypeVar, overload
 from . import _native
 from ._errors import InvalidError, in_python
 from ._memory import Persistent, PersistentImage
+from ._pictures import Pictures
 from ._rendering import Rendering
 from ._resources import Argument, Buffer, Image, ImageKind, Input, Kept, Output, Param, Ring, packer
 from ._run import Pipeline, Wrappers
@@ -17,7 +18,7 @@ AnyInput = TypeVar("AnyInput", bound=Input)
 MOST_SLOTS = 4096
 
 
-class Graph(Rendering):
+class Graph(Rendering, Pictures):
     """Steps in the order you would run them, each saying what it touches. `Gpu.graph` starts one.
 
     A run's result is as if they had run in that order. A dtype is a name such as `"bfloat16"`, or

@@ -1,4 +1,4 @@
-"""The part of `Graph` that declares steps, apart from those of `_rendering`."""
+"""The part of `Graph` that declares steps, apart from those of `_rendering` and `_pictures`."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field

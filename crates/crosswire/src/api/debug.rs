@@ -28,6 +28,7 @@ show! {
     [] CudaImage<'_> { size };
     [T: Element] CudaView<'_, T> { ptr, len };
     [T: Element] CudaViewMut<'_, T> { ptr, len };
+    [] DirectShader {};
     [] Draw {};
     [] GpuBuilder {};
     [] Graph { gpu };

@@ -20,7 +20,8 @@ pub use handles::{
 };
 pub use memory::{BorrowedBuffer, BorrowedImage, Persistent, PersistentImage, Pinned, PinnedMut};
 pub use program::{
-    CompiledKernel, CompiledShader, Kernel, Program, Shader, Threads, TwinFn, TwinParam,
+    CompiledKernel, CompiledShader, DirectBinding, DirectBuffer, DirectShader, Kernel, Program,
+    Shader, Threads, TwinFn, TwinParam,
 };
 pub use run::{Backlog, Opener, Pipeline, Plan, Run, RunFuture, Stream};
 pub use view::{

@@ -3,15 +3,13 @@
 use std::sync::Arc;
 
 use crosswire_cuda::{Function, Launch, Params};
+use crosswire_translate::BUFFER_ALIGNMENT;
 use crosswire_vulkan::Sampler;
 
 use super::Bindings;
 use crate::device::{Device, LoadedShader, PinnedRange};
 use crate::error::{Lift, Result, ensure};
 use crate::ir::{Bytes, Grid, Operand};
-
-/// What a translated shader's vector loads ask of a buffer's address.
-const SHADER_ALIGNMENT: u64 = 16;
 
 pub(crate) struct KernelLaunch {
     pub function: Function,
@@ -70,9 +68,9 @@ impl KernelLaunch {
                 KernelParam::Binding(index) => {
                     let address = handle(&operands[index], run, launcher)?;
                     ensure!(
-                        address.is_multiple_of(SHADER_ALIGNMENT),
+                        address.is_multiple_of(BUFFER_ALIGNMENT),
                         "argument {} is at {address:#x}, but a shader's buffers start at a multiple \
-                         of {SHADER_ALIGNMENT} bytes\nhelp: give it an allocation of its own",
+                         of {BUFFER_ALIGNMENT} bytes\nhelp: give it an allocation of its own",
                         index + 1
                     );
                     params.push(address)

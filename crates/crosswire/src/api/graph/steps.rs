@@ -51,6 +51,7 @@ pub struct Use {
 
 impl Graph {
     /// What the steps so far do with a buffer or an image, for code that copies it in and out of runs.
+    #[doc(hidden)]
     pub fn use_of(&self, resource: impl Into<CopyEnd>) -> Use {
         let whole = resource.into().write.access();
         let is_its = |operand: &&Operand| {

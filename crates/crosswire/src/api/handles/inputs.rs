@@ -61,6 +61,7 @@ impl DynParam {
     }
 
     /// The same parameter with its type known, if that is `T`.
+    #[doc(hidden)]
     pub fn typed<T: Element>(self) -> Option<Param<T>> {
         (self.1 == DType::of::<T>()).then_some(Param(self.0, PhantomData))
     }

@@ -83,6 +83,7 @@ impl Kernel {
 impl CompiledKernel {
     /// The bytes of local memory that each thread uses, as for registers that the compiler spilled.
     /// Any keep the kernel from being inlined. The software path gives `None`.
+    #[doc(hidden)]
     pub fn local_bytes(&self) -> Option<u32> {
         let function = self.loaded.function.as_ref()?;
         Some(function.attributes().local_bytes)

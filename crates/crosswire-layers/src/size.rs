@@ -1,4 +1,4 @@
-//! Sizes in bytes, as people type and read them.
+//! Sizes in bytes, as people type them.
 
 use parse_size::{Config, Error};
 
