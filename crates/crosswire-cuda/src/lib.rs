@@ -43,6 +43,7 @@ compile_error!("CUDA 12 and later run in 64-bit processes only");
 struct WindowsGuide;
 
 mod abi;
+mod capture_lock;
 mod context;
 mod copy;
 mod device;
@@ -78,13 +79,14 @@ pub use kernel::launch::Launch;
 pub use kernel::module::{Function, Module};
 pub use kernel::nvrtc::{NvrtcInfo, nvrtc_info};
 pub use kernel::params::{ParamValue, Params};
-pub use library::{Library, find_library, library_search_path, python_package_folders};
+pub use library::{Library, find_library};
 pub use memory::DeviceMemory;
 pub use stream::Stream;
 pub use version::Version;
 
 #[doc(hidden)]
 pub use {
+    capture_lock::{capture_permit, without_captures},
     copy::Texels,
     graph::{GraphBuilder, GraphExec, Node, beside_captures},
     kernel::check::{ArgKind, Element, Mismatch},
@@ -92,6 +94,7 @@ pub use {
     kernel::module::FunctionAttributes,
     kernel::needs::Needs,
     kernel::signature::{ParamType, Parameter, ScalarType, Signature, ValueType},
+    library::{library_search_path, python_package_folders},
     pinned::PinnedMemory,
     platform::Platform,
 };

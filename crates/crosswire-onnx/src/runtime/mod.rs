@@ -74,6 +74,7 @@ impl Runtime {
     }
 
     /// Checks that it has a provider, and loads the libraries that the provider needs.
+    #[doc(hidden)]
     pub fn load_provider(&self, provider: Provider) -> Result<()> {
         let is_built_in = match provider {
             Provider::Cuda => ep::CUDA::is_available(),

@@ -8,7 +8,7 @@ use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
 use crosswire::{Cuda, StepResult};
-use crosswire_cuda::{Context, DeviceMemory, Stream};
+use crosswire_cuda::{Context, DeviceMemory, Stream, without_captures};
 use ort::ep::{self, ArbitrarilyConfigurableExecutionProvider, ExecutionProviderDispatch};
 use ort::logging::LogLevel;
 use ort::memory::{AllocationDevice, AllocatorType, MemoryInfo, MemoryType};
@@ -64,8 +64,8 @@ impl Drop for State {
     fn drop(&mut self) {
         // ONNX Runtime would leave its context current, in place of the caller's.
         let _current = self.stream.context().enter();
-        // SAFETY: it is not used again.
-        unsafe { ManuallyDrop::drop(&mut self.session) };
+        // SAFETY: it is not used again. cuBLAS waits for the whole device as its handle goes.
+        without_captures(|| unsafe { ManuallyDrop::drop(&mut self.session) });
     }
 }
 
@@ -82,7 +82,9 @@ impl CudaSession {
         file: &Arc<ModelFile>,
         shapes: &Shapes<'_>,
     ) -> Result<Self> {
-        let load = |settings| Self::load(runtime, context, settings, file, shapes);
+        // ONNX Runtime waits for the whole device as it loads a model.
+        let load =
+            |settings| without_captures(|| Self::load(runtime, context, settings, file, shapes));
         if file.operator_among(&["Conv", "ConvTranspose"]).is_none()
             || settings.provider != Provider::Cuda
         {

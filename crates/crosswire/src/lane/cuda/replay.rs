@@ -5,7 +5,7 @@
 
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
-use crosswire_cuda::{GraphBuilder, GraphExec, Node, Params, nvtx};
+use crosswire_cuda::{GraphBuilder, GraphExec, Node, Params, capture_permit, nvtx};
 use crosswire_scheduler::Stage;
 
 use super::{Capture, CudaForm, CudaLane};
@@ -128,7 +128,11 @@ impl StageReplay {
             // A graph's kernel cannot have an empty grid, so such a run goes directly.
             let replays =
                 segment.tries.load(Relaxed) > 0 && segment.has_no_empty_launch(steps, run);
-            if replays && !graphs.contains_key(&key) {
+            // With no permit this run goes directly, and a later one is captured.
+            if replays
+                && !graphs.contains_key(&key)
+                && let Some(_permit) = capture_permit()
+            {
                 let captured = segment.try_capture(lane, work, run, &mut params)?;
                 graphs.extend(captured.map(|captured| (key, captured)));
             }
