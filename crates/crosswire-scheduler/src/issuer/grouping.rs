@@ -1,7 +1,9 @@
 //! Holds runs back while the GPU is busy, so that they cross together.
 //!
-//! A pipeline's runs are held while they are fewer than its runs on the compute engine. So an idle
-//! GPU never waits, and a steady number of runs in flight settles into two groups that take turns.
+//! A pipeline's new runs wait until they are as many as its runs on the compute engine, and half of
+//! all that it has had in flight. So an idle GPU never waits, and a steady number of runs settles
+//! into two equal groups that take turns. Without the second condition, sixteen runs could settle
+//! into two groups of six, with four always waiting.
 
 use super::ids::{NodeId, PipelineId, RunId};
 use super::run::State;
@@ -62,7 +64,12 @@ impl<E: Clone> Issuer<E> {
 
     fn admit(&mut self, id: PipelineId) {
         let pipeline = self.pipeline(id);
-        if pipeline.held.len() < pipeline.computing {
+        let (held, computing) = (pipeline.held.len(), pipeline.computing);
+        pipeline.most_in_flight = match computing {
+            0 => 0,
+            _ => pipeline.most_in_flight.max(held + computing),
+        };
+        if held < computing.max(pipeline.most_in_flight / 2) {
             return;
         }
         for run in std::mem::take(&mut pipeline.held) {

@@ -78,9 +78,7 @@ fn sixteen_runs_in_flight_cross_in_two_groups() {
     println!("{alone} µs a run alone, {grouped} µs in groups of {groups:?}");
     assert!(alone / grouped > 4.0, "{alone} against {grouped}");
     assert!(
-        groups[8..groups.len() - 3]
-            .iter()
-            .all(|size| (6..=10).contains(size)),
+        groups[8..groups.len() - 3].iter().all(|&size| size == 8),
         "{groups:?}"
     );
 }

@@ -138,6 +138,30 @@ fn runs_are_held_only_while_more_are_on_the_device() {
     assert_eq!(issue(&mut issuer, VULKAN), "2:0");
 }
 
+// shader -> closure, with sixteen runs in flight, which start as groups of six, six and four
+#[test]
+fn uneven_groups_grow_to_half_of_the_runs_in_flight() {
+    let (mut issuer, pipeline) = start(&chains(1, &[Vulkan, Cuda]));
+    let mut submit_and_issue = |finished: u64, count| {
+        [VULKAN, CUDA]
+            .into_iter()
+            .for_each(|lane| issuer.progress(lane, finished));
+        let mut issued = 0;
+        for submitted in 1..=count {
+            issuer.submit(pipeline, &[]);
+            // Only at the start do submissions outrun the lane's thread.
+            if issuer.has_work(VULKAN) && (finished > 0 || submitted == count) {
+                issued += issue(&mut issuer, VULKAN).split(' ').count();
+                issue(&mut issuer, CUDA);
+            }
+        }
+        issued
+    };
+    assert_eq!([6, 6, 4].map(|count| submit_and_issue(0, count)), [6, 6, 0]);
+    let later = [(1, 6), (2, 6), (3, 8)].map(|(finished, count)| submit_and_issue(finished, count));
+    assert_eq!(later, [8, 8, 8]);
+}
+
 #[test]
 fn without_grouping_a_ticket_holds_one_run() {
     let mut issuer = Issuer::new(&LANES);

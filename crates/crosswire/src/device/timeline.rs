@@ -84,7 +84,7 @@ impl Timeline {
             match self.has_reached(value)? {
                 false if waited < timeout.min(spin) => pause(),
                 false if waited < timeout => {
-                    std::thread::sleep((waited / 64).clamp(NAPS[0], NAPS[1]))
+                    std::thread::sleep((waited / 512).clamp(NAPS[0], NAPS[1]))
                 }
                 came => return Ok(came),
             }
