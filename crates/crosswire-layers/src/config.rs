@@ -41,6 +41,7 @@ impl Config {
     }
 
     /// Parses one JSON object that is already in memory. Errors say that it came from `path`.
+    #[doc(hidden)]
     pub fn parse(path: impl AsRef<Path>, json: &[u8]) -> Result<Self> {
         let path = path.as_ref();
         // Editors on Windows add a byte-order mark.

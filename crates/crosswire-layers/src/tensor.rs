@@ -122,6 +122,7 @@ impl<T: Element> Tensor<T> {
     }
 
     /// Fails unless the tensor has this shape. The error calls it `what`, and gives both shapes.
+    #[doc(hidden)]
     pub fn expect_shape(&self, what: impl fmt::Display, shape: &[usize]) -> Result<()> {
         let own = self.shape();
         if own != shape {

@@ -90,20 +90,30 @@ impl<T: Float> Forward for Engine<T> {
             workspace: None,
         };
 
-        let stream = pass.embed(ids);
-        for (index, (layer, cache)) in self.weights.tensors.layers.iter().zip(cache).enumerate() {
+        let (mut stream, layers) = (pass.embed(ids), &self.weights.tensors.layers);
+        for (index, (layer, cache)) in layers.iter().zip(cache).enumerate() {
             let cache = pass.graph.import(cache).cast();
-            pass.layer(index, layer, stream, cache)?;
+            let mut mixed = pass.attend(index, layer, stream, cache)?;
+            // Once a prompt has filled the last cache, only the rows that pick a token matter.
+            if let Kind::Prompt { finished } = shape.kind
+                && index + 1 == layers.len()
+            {
+                if finished == 0 {
+                    break;
+                }
+                stream = pass.last_rows("last rows", stream, finished);
+                mixed = pass
+                    .last_rows("last attention", mixed.cast(), finished)
+                    .cast();
+            }
+            pass.feed_forward(index, layer, mixed, stream)?;
         }
         let (mut tokens, mut logits, mut kept_seen) = (None, None, None);
         let words = seen_words(model.vocabulary);
         match shape.kind {
             Kind::Prompt { finished: 0 } => {}
             Kind::Prompt { finished } => {
-                let (last, picked) = (
-                    pass.last_rows(stream, finished),
-                    pass.graph.buffer("tokens", finished),
-                );
+                let picked = pass.graph.buffer("tokens", finished);
                 let seen = feed.filter(|_| shape.penalised).map(|input| {
                     upload(
                         &mut pass.graph,
@@ -113,7 +123,7 @@ impl<T: Float> Forward for Engine<T> {
                         |feed| &feed.seen,
                     )
                 });
-                tokens = Some(pass.sample(last, ids, seen, picked)?);
+                tokens = Some(pass.sample(stream, ids, seen, picked)?);
             }
             Kind::Step => {
                 if shape.penalised {
@@ -208,13 +218,14 @@ impl<T: Float> Builder<'_, T> {
         stream
     }
 
-    fn layer(
+    /// A layer up to its attention, whose result it gives.
+    fn attend(
         &mut self,
         index: usize,
         layer: &Layer,
         stream: Buffer<f32>,
         cache: Buffer<T>,
-    ) -> Result<()> {
+    ) -> Result<Buffer<T>> {
         let name = |step: &str| format!("layer {index} {step}");
         let (
             model,
@@ -279,8 +290,18 @@ impl<T: Float> Builder<'_, T> {
         };
         let attention = attention(&self.engine.gpu, model, model.windows[index])?;
         // SAFETY: the same promise, and widths are multiples of 16 bytes.
-        let mixed =
-            unsafe { attention.launch(&mut self.graph, &name("attention"), inputs, batch) }?;
+        unsafe { attention.launch(&mut self.graph, &name("attention"), inputs, batch) }
+    }
+
+    /// The rest of the layer, which treats each row by itself.
+    fn feed_forward(
+        &mut self,
+        index: usize,
+        layer: &Layer,
+        mixed: Buffer<T>,
+        stream: Buffer<f32>,
+    ) -> Result<()> {
+        let name = |step: &str| format!("layer {index} {step}");
         self.project_residual(&name("attention out"), mixed, layer.attention_out, stream);
 
         let gated =
@@ -289,18 +310,15 @@ impl<T: Float> Builder<'_, T> {
         Ok(())
     }
 
-    fn last_rows(&mut self, stream: Buffer<f32>, sequences: usize) -> Buffer<f32> {
-        let last = self.graph.buffer("last rows", sequences * self.model.width);
-        let arguments = (
-            stream.read(),
-            self.spans.read(),
-            last.write(),
-            self.model.width as u32,
-        );
+    /// The last row of each of the first sequences. The words are copied as they are.
+    fn last_rows(&mut self, name: &str, all: Buffer<f32>, sequences: usize) -> Buffer<f32> {
+        let width = all.len() / self.shape.rows;
+        let last = self.graph.buffer(name, sequences * width);
+        let arguments = (all.read(), self.spans.read(), last.write(), width as u32);
         // SAFETY: a block copies one row, which its span names, to its own row of `last`.
         unsafe {
             self.launch(
-                "last rows",
+                name,
                 &self.engine.kernels.last_rows,
                 blocks(sequences),
                 arguments,

@@ -11,6 +11,12 @@ constexpr int SWEEP = PROJECT_WARPS * 32;  // inputs that a block covers with on
 
 __device__ __forceinline__ float swiglu(float gate, float up) { return gate / (1.f + __expf(-gate)) * up; }
 
+// Whether any f32 activation can be rounded to T before it is normalised.
+template <class T> constexpr bool HAS_WIDE_RANGE = false;
+template <> constexpr bool HAS_WIDE_RANGE<Bf16> = true;
+
+__device__ __forceinline__ float sum_of_squares(float4 f) { return f.x * f.x + f.y * f.y + f.z * f.z + f.w * f.w; }
+
 // A block multiplies 16 rows of weights, and its warps share the inputs. A dot product may take its terms in any
 // order, so each lane feeds the tensor cores eight neighbouring weights and the eight activations that match them.
 // With NORM the activations are f32 and pass through RMSNorm first. The weights of AHEAD sweeps are in flight.
@@ -32,28 +38,36 @@ __device__ __forceinline__ float multiply(const T* weights, const void* x, const
     };
 #pragma unroll
     for (int i = 0; i < AHEAD; i++) fetch(i, first + i * SWEEP);
-    float sum = bias ? widen(bias[min(blockIdx.x * 16 + threadIdx.x % 16, p.outputs - 1)]) : 0.f;
+    const float offset = bias ? widen(bias[min(blockIdx.x * 16 + threadIdx.x % 16, p.outputs - 1)]) : 0.f;
     await_previous_kernel();
 
     const unsigned present = row < p.rows ? p.inputs : 0;
     const float* wide = (const float*)x + row * p.inputs;
-    float scale = 0.f;
-    if (NORM) {
+    // Scaling the product in place of the activations saves a pass over them, which every weight would wait for.
+    constexpr bool SCALES_LAST = NORM && HAS_WIDE_RANGE<T>;
+    float scale = 1.f, squared = 0.f;
+    auto share_squares = [&] {
+        const float of_warp = sum_lanes<4>(squared);
+        if (lane % 4 == 0) squares[warp][row] = of_warp;
+    };
+    auto scale_of = [&](unsigned which) {
+        float total = 0.f;
+#pragma unroll
+        for (int w = 0; w < PROJECT_WARPS; w++) total += squares[w][which];
+        return rsqrtf(total / p.inputs + p.epsilon);
+    };
+    if (NORM && !SCALES_LAST) {
         for (unsigned base = first; base < present; base += 4 * SWEEP) {
 #pragma unroll
             for (int i = 0; i < 8; i++) {
                 const unsigned at = base + i / 2 * SWEEP + i % 2 * 4;
                 const float4 f = at < present ? *(const float4*)(wide + at) : make_float4(0.f, 0.f, 0.f, 0.f);
-                scale += f.x * f.x + f.y * f.y + f.z * f.z + f.w * f.w;
+                squared += sum_of_squares(f);
             }
         }
-        scale = sum_lanes<4>(scale);
-        if (lane % 4 == 0) squares[warp][row] = scale;
+        share_squares();
         __syncthreads();
-        scale = 0.f;
-#pragma unroll
-        for (int w = 0; w < PROJECT_WARPS; w++) scale += squares[w][row];
-        scale = rsqrtf(scale / p.inputs + p.epsilon);
+        scale = scale_of(row);
     }
     // A lane with nothing to read reads the first elements and drops them, so that no branch holds back the loads.
     auto activations = [&](unsigned at) {
@@ -64,6 +78,7 @@ __device__ __forceinline__ float multiply(const T* weights, const void* x, const
             const float4* f = (const float4*)((const float*)x + from);
             const uint4 g = *(const uint4*)(gain + (real ? at : 0));
             const float4 f0 = f[0], f1 = f[1];
+            if (SCALES_LAST) squared += real ? sum_of_squares(f0) + sum_of_squares(f1) : 0.f;
             auto pair = [&](float x0, float x1, unsigned gains) {
                 const float2 w = widen_pair<T>(gains);
                 return narrow<T>(x0 * scale * w.x, x1 * scale * w.y);
@@ -91,10 +106,12 @@ __device__ __forceinline__ float multiply(const T* weights, const void* x, const
     }
 #pragma unroll
     for (int i = 0; i < 4; i++) sums[warp][lane % 4 * 2 + i % 2][row + i / 2 * 8] = c[i];
+    if (SCALES_LAST) share_squares();
     __syncthreads();
+    float sum = 0.f;
 #pragma unroll
     for (int w = 0; w < PROJECT_WARPS; w++) sum += sums[w][threadIdx.x / 16 % 8][threadIdx.x % 16];
-    return sum;
+    return offset + (SCALES_LAST ? sum * scale_of(threadIdx.x / 16 % 8) : sum);
 }
 
 // out = weights * rms_norm(x) + bias
