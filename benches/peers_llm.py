@@ -1,4 +1,5 @@
-"""The baselines of the llm_* benchmarks: `peers_llm.py DIR [FILTER]` adds them to DIR/ratios.json.
+"""The baselines of llm_*, and both sides of torch_offload*: `peers_llm.py DIR [FILTER]` adds them to
+DIR/ratios.json.
 
 Run the Rust side first: it leaves the model, and its own logits, in the temporary folder.
 `large_model` runs only when FILTER names it. It writes 16 GB, and needs `crosswire` on the path.
@@ -103,10 +104,27 @@ def double_buffer() -> Entry:
     return entry
 
 
+@functools.cache
 def accelerate() -> Entry:
     from accelerate import cpu_offload
 
     return offloaded(cpu_offload(load(), execution_device="cuda:0"), 3)
+
+
+@functools.cache
+def with_crosswire() -> Entry:
+    """`crosswire.offload`, in the GPU memory that the double buffer takes."""
+    import crosswire
+
+    model = load()
+    layers = [sum(p.nbytes for p in layer.parameters()) for layer in model.model.layers]
+    budget = sum(p.nbytes for p in model.parameters()) - sum(layers) + 2 * layers[0]
+    offload = crosswire.offload(model, budget)
+    shares = [share for name, share in offload.streamed_shares.items() if "_proj" in name]
+    print(f"{offload}; {sum(share < 1 for share in shares)} of {len(shares)} matrices are resident")
+    if min(shares) < 1:
+        raise SystemExit("not every layer is streamed")
+    return {"ours": offloaded(model, 15)["baseline"]}
 
 
 def half() -> Entry:
@@ -272,6 +290,8 @@ PEERS: dict[str, Callable[[], Entry]] = {
     "llm_int8": double_buffer,
     "llm_accelerate": accelerate,
     "llm_half": half,
+    "torch_offload": lambda: with_crosswire() | double_buffer(),
+    "torch_offload_accelerate": lambda: with_crosswire() | accelerate(),
 }
 
 

@@ -260,11 +260,31 @@ def resnet_frame(gpu: crosswire.Gpu) -> tuple[float, float]:
     return against_one_graph(graph, scores, calls, by_hand)
 
 
+def torch_op(gpu: crosswire.Gpu) -> tuple[float, float]:
+    """An eager call of an elementwise operator, of 200 in a row with one wait at their end."""
+    torch, triton_op = map(importlib.import_module, ("torch", "triton_op"))
+    square = gpu.op("square", gpu.shader(AROUND_MODELS.with_name("square.wgsl")))
+    x, calls = torch.randn(65_536, device=gpu.device), 200
+    expected = 0.5 * x * x
+
+    def side(operator: Callable[..., Any]) -> float:
+        def work() -> Any:
+            for _ in range(calls):
+                y = operator(x, 0.5)
+            torch.cuda.synchronize()
+            return y
+
+        return median_of(3, work, expected.equal) / calls
+
+    return in_turns(lambda: side(square), lambda: side(triton_op.square))
+
+
 BENCHMARKS: dict[str, Callable[[crosswire.Gpu], tuple[float, float]]] = {
     "python_overhead": functools.partial(three_steps, mode="inline"),
     "python_overhead_cross": functools.partial(three_steps, mode="cross"),
     "python_overhead_torch": functools.partial(three_steps, mode="cross", in_torch=True),
     "torch_frames": torch_frames,
+    "torch_op": torch_op,
     "policy_32": policy_32,
     "resnet_frame": resnet_frame,
 }

@@ -1,4 +1,4 @@
-//! `wide_16`, `flight_8` and `latency_1`: chains of a shader, a CUDA closure and a shader.
+//! `wide_16*`, `flight_8*` and `latency_1`: chains of a shader, a CUDA closure and a shader.
 
 use std::time::Duration;
 
@@ -41,24 +41,24 @@ const ALONE: Shape = Shape {
     repeats: 25,
 };
 
-/// Sixteen chains in one graph, declared chain by chain.
-pub fn wide(bench: &Bench) -> Result<Ratio> {
-    compare(bench, WIDE)
+/// Sixteen chains in one graph, declared chain by chain. The baseline issues `GROUP` together.
+pub fn wide<const GROUP: usize>(bench: &Bench) -> Result<Ratio> {
+    compare(bench, WIDE, GROUP)
 }
 
-/// One chain with sixteen runs in flight, as the time of one run.
-pub fn flight(bench: &Bench) -> Result<Ratio> {
-    compare(bench, FLIGHT)
+/// One chain with sixteen runs in flight, as the time of one run. The baseline issues `GROUP` together.
+pub fn flight<const GROUP: usize>(bench: &Bench) -> Result<Ratio> {
+    compare(bench, FLIGHT, GROUP)
 }
 
 /// One chain, from its submission to its result.
 pub fn latency(bench: &Bench) -> Result<Ratio> {
-    compare(bench, ALONE)
+    compare(bench, ALONE, 1)
 }
 
-fn compare(bench: &Bench, shape: Shape) -> Result<Ratio> {
+fn compare(bench: &Bench, shape: Shape, group: usize) -> Result<Ratio> {
     let (raw, gpu) = (Raw::open()?, Gpu::open()?);
-    let mut by_hand = Chains::new(&raw, shape.width * shape.depth)?;
+    let mut by_hand = Chains::new(&raw, group, shape.width * shape.depth)?;
     let mut ours = ours(&gpu, shape)?;
     let count = shape.width * shape.runs;
     let mut baseline = checked(count, expected, || by_hand.run(count));

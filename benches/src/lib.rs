@@ -24,21 +24,29 @@ mod stream;
 mod translation;
 mod wgpu_frame;
 
-pub use harness::{Bench, Benchmark, median_of, timed};
-pub use results::{Bar, Ratio, Results};
+pub use harness::{Bench, Benchmark, Reports, median_of, timed};
+pub use results::{Bar, MISSED, Ratio, Results};
 
 /// Every benchmark, in the order in which they run.
 pub const BENCHMARKS: &[Benchmark] = &[
     // First, since it checks the peak memory of the whole process.
-    Benchmark::new("plan_growth", Bar::AtMost(15.0), plan_growth::run),
+    Benchmark::new("plan_growth", Bar::AtMost(15.0), plan_growth::run).without_gpu(),
     Benchmark::new("handoff", Bar::AtMost(1.05), handoff::over_semaphores),
     Benchmark::new("handoff_inline", Bar::Faster(20.0), handoff::inlined),
     Benchmark::new("handoff_any", Bar::Faster(80.0), handoff::translated),
-    Benchmark::new("wide_16", Bar::Faster(8.0), chains::wide),
-    Benchmark::new("flight_8", Bar::Faster(4.0), chains::flight),
+    Benchmark::new("wide_16", Bar::Faster(8.0), chains::wide::<1>),
+    Benchmark::new("wide_16_batched", Bar::AtMost(1.1), chains::wide::<16>),
+    Benchmark::new("flight_8", Bar::Faster(4.0), chains::flight::<1>),
+    Benchmark::new("flight_8_batched", Bar::AtMost(1.1), chains::flight::<8>),
+    Benchmark::new("flight_8_one_group", Bar::None, chains::flight::<16>),
     Benchmark::new("latency_1", Bar::AtMost(1.15), chains::latency),
     Benchmark::new("latency_any", Bar::Faster(8.0), latency_any::compare),
-    Benchmark::new("replay_500", Bar::Faster(8.0), replay::compare),
+    Benchmark::new("replay_500", Bar::Faster(8.0), replay::compare::<false>),
+    Benchmark::new(
+        "replay_500_graph",
+        Bar::AtMost(1.5),
+        replay::compare::<true>,
+    ),
     Benchmark::new("frame_1080p", Bar::Saves(250.0), frame::compare),
     Benchmark::new("frame_denoise", Bar::Faster(2.0), denoise::compare),
     Benchmark::new("draws_1000", Bar::AtMost(1.1), draws::compare),
@@ -79,6 +87,9 @@ pub fn bar(name: &str) -> Bar {
     match name {
         "python_overhead" | "python_overhead_cross" | "python_overhead_torch" => Bar::AtMost(1.25),
         "torch_frames" => Bar::Faster(3.0),
+        "torch_offload" => Bar::Faster(1.25),
+        "torch_offload_accelerate" => Bar::Faster(10.0),
+        "torch_op" => Bar::AtMost(1.1),
         "policy_32" => Bar::AtMost(1.2),
         "resnet_frame" => Bar::AtMost(1.15),
         // Its baseline is the memory that it may use.

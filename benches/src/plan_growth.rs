@@ -36,12 +36,14 @@ const SHAPES: [(&str, Shape); 4] = [
     ("random", random),
 ];
 
-pub(crate) fn run(_: &Bench) -> Result<Ratio> {
+pub(crate) fn run(bench: &Bench) -> Result<Ratio> {
     let growth = |ratio: &Ratio| ratio.ours / ratio.baseline;
     let mut ratios = Vec::new();
     for (name, shape) in SHAPES {
         let (large, small) = (shape(LARGE), shape(SMALL));
-        let ratio = Bench::new(name).compare(|| compile(&large), || compile(&small))?;
+        let ratio = bench
+            .part(name)
+            .compare(|| compile(&large), || compile(&small))?;
         println!(
             "{name}: {:.1} ms against {:.1} ms, {:.1}x",
             ratio.ours / 1e3,

@@ -1,4 +1,4 @@
-//! `replay_500`: the host's time to issue 500 small kernels between two CUDA closures.
+//! `replay_500*`: the host's time to issue 500 small kernels between two CUDA closures.
 
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
@@ -13,11 +13,11 @@ use crate::{Bench, Ratio};
 
 const KERNELS: u32 = 500;
 
-/// From the end of the first closure to the start of the second.
-pub fn compare(bench: &Bench) -> Result<Ratio> {
+/// From the end of the first closure to the start of the second. The baseline may be a CUDA `GRAPH`.
+pub fn compare<const GRAPH: bool>(bench: &Bench) -> Result<Ratio> {
     let (cuda, gpu) = (Cuda::open()?, Gpu::open()?);
-    let mut by_hand = Launches::new(&cuda)?;
-    bench.compare(checked(ours(&gpu)?), checked(|| by_hand.run(KERNELS)))
+    let mut by_hand = Launches::new(&cuda, KERNELS, GRAPH)?;
+    bench.compare(checked(ours(&gpu)?), checked(|| by_hand.run()))
 }
 
 fn ours(gpu: &Gpu) -> Result<impl FnMut() -> Result<(Duration, Vec<u32>)>> {

@@ -7,6 +7,9 @@ use std::{fs, io};
 use anyhow::{Context, Result};
 use serde_json::{Map, Value, json};
 
+/// How the table marks a bar that is not met.
+pub const MISSED: &str = "MISSED";
+
 /// What the two sides cost. Lower is better.
 #[derive(Clone, Copy, Debug)]
 pub struct Ratio {
@@ -53,7 +56,7 @@ impl Bar {
         let verdict = match met {
             true => "met",
             false if baseline.is_nan() => "no baseline yet",
-            false => "MISSED",
+            false => MISSED,
         };
         format!("{bar}: {verdict}")
     }

@@ -1,4 +1,4 @@
-//! Independent chains of shader, kernel, shader, issued one chain after another.
+//! Independent chains of shader, kernel, shader, issued one after another or in groups.
 
 use anyhow::Result;
 use ash::vk;
@@ -6,7 +6,7 @@ use ash::vk;
 use crate::programs::{BLOCK, BLOCKS, RAMP, STIR, TRIPLE, WORDS};
 use crate::raw::{Buffer, Commands, Function, Raw, Readback, Shader, Stream, Timeline, Vulkan};
 
-/// The Vulkan work of one chain in flight.
+/// The Vulkan work of one group of chains in flight.
 pub(super) struct Slot {
     pub before: Commands,
     pub after: Commands,
@@ -14,17 +14,22 @@ pub(super) struct Slot {
 }
 
 impl Slot {
-    fn record(vulkan: &Vulkan, [ramp, triple]: &[Shader; 2], words: &Buffer) -> Result<Self> {
-        let result = vulkan.readback(WORDS)?;
+    fn record(
+        vulkan: &Vulkan,
+        [ramp, triple]: &[Shader; 2],
+        words: &Buffer,
+        group: usize,
+    ) -> Result<Self> {
+        let result = vulkan.readback(group * WORDS)?;
         let before = vulkan.record(|commands| {
             // SAFETY: there is one thread for each word.
-            unsafe { commands.dispatch(ramp, words, BLOCKS) };
+            unsafe { commands.dispatch_on_parts(ramp, words, group as u64, BLOCKS) };
             commands.release(words);
         })?;
         let after = vulkan.record(|commands| {
             commands.acquire(words);
             // SAFETY: there is one thread for each word.
-            unsafe { commands.dispatch(triple, words, BLOCKS) };
+            unsafe { commands.dispatch_on_parts(triple, words, group as u64, BLOCKS) };
             commands.read_back(words, &result);
         })?;
         Ok(Self {
@@ -41,9 +46,11 @@ pub struct Chains<'a> {
     stream: Stream<'a>,
     kernel: Function<'a>,
     blocks: u32,
-    /// Each with the kernel's first argument.
+    /// The chains that go through each stage together, and so share its crossing.
+    group: u64,
+    /// Each with the first argument of its first kernel.
     slots: Vec<(Slot, u64)>,
-    // Chain n gives each of the three the value n + 1.
+    // Group n gives each of the three the value n + 1.
     started: Timeline,
     stirred: Timeline,
     finished: vk::Semaphore,
@@ -51,18 +58,21 @@ pub struct Chains<'a> {
 }
 
 impl<'a> Chains<'a> {
-    /// Chains of `ramp`, `stir` and `triple`, with room for `in_flight` at once.
-    pub fn new(raw: &'a Raw, in_flight: usize) -> Result<Self> {
+    /// Chains of `ramp`, `stir` and `triple`, in groups of `group`, with `in_flight` chains at once.
+    pub fn new(raw: &'a Raw, group: usize, in_flight: usize) -> Result<Self> {
         let shaders = [raw.vulkan.shader(RAMP)?, raw.vulkan.shader(TRIPLE)?];
         let slot = |_| {
-            let words = raw.shared(WORDS)?;
+            let words = raw.shared(group * WORDS)?;
             Ok((
-                Slot::record(&raw.vulkan, &shaders, &words.buffer)?,
+                Slot::record(&raw.vulkan, &shaders, &words.buffer, group)?,
                 words.pointer,
             ))
         };
-        let slots = (0..in_flight).map(slot).collect::<Result<_>>()?;
-        Self::around(raw, raw.cuda.kernel(STIR, "stir")?, BLOCKS, slots)
+        let slots = (0..in_flight / group).map(slot).collect::<Result<_>>()?;
+        Ok(Self {
+            group: group as u64,
+            ..Self::around(raw, raw.cuda.kernel(STIR, "stir")?, BLOCKS, slots)?
+        })
     }
 
     /// `blocks` blocks of `kernel` must cover each slot's resource exactly.
@@ -77,6 +87,7 @@ impl<'a> Chains<'a> {
             stream: raw.cuda.stream()?,
             kernel,
             blocks,
+            group: 1,
             slots,
             started: raw.timeline()?,
             stirred: raw.timeline()?,
@@ -85,20 +96,23 @@ impl<'a> Chains<'a> {
         })
     }
 
-    fn slot(&self, chain: u64) -> &(Slot, u64) {
-        &self.slots[chain as usize % self.slots.len()]
+    fn slot(&self, group: u64) -> &(Slot, u64) {
+        &self.slots[group as usize % self.slots.len()]
     }
 
     fn issue(&mut self) -> Result<()> {
-        let (chain, value) = (self.issued, self.issued + 1);
-        let (vulkan, (slot, words)) = (&self.raw.vulkan, self.slot(chain));
-        // SAFETY: `run` has read the slot's last chain, values only rise, and the blocks cover
-        // the slot's resource.
+        let (first_chain, value) = (self.issued * self.group, self.issued + 1);
+        let (vulkan, (slot, words)) = (&self.raw.vulkan, self.slot(self.issued));
+        // SAFETY: `run` has read the slot's last group, values only rise, and the blocks cover
+        // one chain's part of the slot's resource.
         unsafe {
             vulkan.submit(None, slot.before, (self.started.vulkan, value))?;
             self.stream.wait(self.started.cuda, value)?;
-            self.stream
-                .launch(self.kernel, (self.blocks, BLOCK), [*words, chain])?;
+            for chain in 0..self.group {
+                let args = [words + chain * 4 * WORDS as u64, first_chain + chain];
+                self.stream
+                    .launch(self.kernel, (self.blocks, BLOCK), args)?;
+            }
             self.stream.signal(self.stirred.cuda, value)?;
             vulkan.submit(
                 Some((self.stirred.vulkan, value)),
@@ -110,18 +124,23 @@ impl<'a> Chains<'a> {
         Ok(())
     }
 
-    /// Runs `count` more chains, with every slot kept busy, and returns their words.
+    /// Runs `count` more chains, which are whole groups, with every slot kept busy, and returns their words.
     pub fn run(&mut self, count: usize) -> Result<Vec<Vec<u32>>> {
-        let end = self.issued + count as u64;
-        let read = |chain| {
-            while self.issued < end.min(chain + self.slots.len() as u64) {
+        let (end, mut chains) = (self.issued + count as u64 / self.group, Vec::new());
+        for group in self.issued..end {
+            while self.issued < end.min(group + self.slots.len() as u64) {
                 self.issue()?;
             }
             // SAFETY: the timeline is this device's.
-            unsafe { self.raw.vulkan.wait(self.finished, chain + 1) }?;
-            self.slot(chain).0.result.read()
-        };
-        (end - count as u64..end).map(read).collect()
+            unsafe { self.raw.vulkan.wait(self.finished, group + 1) }?;
+            let words = self.slot(group).0.result.read()?;
+            chains.extend(
+                words
+                    .chunks(words.len() / self.group as usize)
+                    .map(Vec::from),
+            );
+        }
+        Ok(chains)
     }
 }
 
@@ -149,5 +168,6 @@ fn the_vulkan_half_is_right_on_any_driver() -> Result<()> {
     let shaders = [vulkan.shader(RAMP)?, vulkan.shader(TRIPLE)?];
     let mut expected = crate::programs::ramp();
     crate::programs::triple(&mut expected);
-    Slot::record(&vulkan, &shaders, &vulkan.buffer(WORDS)?)?.check_without_cuda(&vulkan, &expected)
+    let slot = Slot::record(&vulkan, &shaders, &vulkan.buffer(3 * WORDS)?, 3)?;
+    slot.check_without_cuda(&vulkan, &expected.repeat(3))
 }

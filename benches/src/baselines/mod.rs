@@ -1,5 +1,5 @@
 //! Each benchmark's work as a careful programmer writes it by hand: command buffers recorded once,
-//! exported timelines, the steps in program order, and no host wait but for a result.
+//! exported timelines, and no host wait but for a result.
 
 mod chains;
 mod classify;

@@ -103,18 +103,37 @@ impl Recorder<'_> {
     /// # Safety
     /// The shader stays within the buffer.
     pub unsafe fn dispatch(&self, shader: &Shader, buffer: &Buffer, groups: u32) {
+        // SAFETY: the caller's promise.
+        unsafe { self.dispatch_on_parts(shader, buffer, 1, groups) }
+    }
+
+    /// The same on each of a buffer's equal `parts`, with no barrier between them.
+    ///
+    /// # Safety
+    /// The shader stays within a part.
+    pub unsafe fn dispatch_on_parts(
+        &self,
+        shader: &Shader,
+        buffer: &Buffer,
+        parts: u64,
+        groups: u32,
+    ) {
         let (calls, compute) = (self.vulkan.calls(), vk::PipelineBindPoint::COMPUTE);
-        let whole = [vk::DescriptorBufferInfo::default()
-            .buffer(buffer.0.handle())
-            .range(vk::WHOLE_SIZE)];
-        let write = vk::WriteDescriptorSet::default()
-            .descriptor_type(vk::DescriptorType::STORAGE_BUFFER)
-            .buffer_info(&whole);
+        let bytes = buffer.0.size() / parts;
         // SAFETY: the caller's promise, and a shader's first binding is a buffer.
         unsafe {
             calls.cmd_bind_pipeline(self.commands, compute, shader.0.handle());
-            self.bind(shader, &write);
-            calls.cmd_dispatch(self.commands, groups, 1, 1);
+            for part in 0..parts {
+                let range = [vk::DescriptorBufferInfo::default()
+                    .buffer(buffer.0.handle())
+                    .offset(part * bytes)
+                    .range(bytes)];
+                let write = vk::WriteDescriptorSet::default()
+                    .descriptor_type(vk::DescriptorType::STORAGE_BUFFER)
+                    .buffer_info(&range);
+                self.bind(shader, &write);
+                calls.cmd_dispatch(self.commands, groups, 1, 1);
+            }
         }
     }
 

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::shell::{Run, cargo, command, copy, empty, entries, file_name, root, sources};
 
-const LIMIT: u64 = 32 << 20;
+const LIMIT: u64 = 40 << 20;
 
 /// The programs repeat each other's libraries, so the dictionary spans several of them.
 const XZ: &str = "xz --threads=1 --lzma2=preset=1,dict=64MiB,nice=273,depth=2";

@@ -8,6 +8,7 @@ usage() {
 run.sh test|bench|all DIR [FILTER]   write test.log, bench.log and ratios.json into DIR
 run.sh unpack DIR                    unpack; the command and the examples are then in DIR/bin
 
+It exits with 1 if a test fails, or a benchmark fails or misses its bar.
 FILTER is a part of a test's or benchmark's name, or several with commas between them.
 TIME_LIMIT is the seconds that each test program or benchmark may take: by default 180, plus
 CROSSWIRE_SOAK_SECONDS if that is set.
@@ -81,7 +82,7 @@ run_benchmarks() {
     # A process for each, so that one which hangs or fails costs only itself.
     if [ -x "$ratios" ]; then
         for name in $("$ratios" --list "${filters[@]}"); do
-            attempt "$out/bench.log" "$name" "$ratios" --bench --out "$out" --exact "$name"
+            attempt "$out/bench.log" "$name" "$ratios" --bench --noplot --out "$out" --exact "$name"
         done
     fi
     for script in "$work"/benches/peers*.py; do
@@ -119,6 +120,6 @@ fi
 printf '\n== summary\n'
 printf '%s\n' "${summary[@]}"
 if [ "$mode" != test ] && [ -x "$ratios" ]; then
-    "$ratios" --table --out "$out"
+    "$ratios" --table --out "$out" || failed=1
 fi
 exit "$failed"

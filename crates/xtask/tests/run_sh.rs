@@ -19,12 +19,13 @@ const STAND_INS: [(&str, &str); 5] = [
         r#"case $1 in
         --list) echo writer reader ;;
         --bench) cat "$TMPDIR/model" 2>/dev/null; echo 'left by the writer' >"$TMPDIR/model" ;;
+        --table) exit "${TABLE_STATUS:-0}" ;;
         esac"#,
     ),
 ];
 
-/// What `run.sh all` prints with these variables set. It must leave no temporary file.
-fn run_all(variables: &[(&str, &str)]) -> Result<String> {
+/// What `run.sh all` prints with these variables set. It must end with this status, and leave no temporary file.
+fn run_all(variables: &[(&str, &str)], status: i32) -> Result<String> {
     let folder = tempfile::tempdir()?;
     let place = |name: &str| folder.path().join(name);
     for (name, script) in STAND_INS {
@@ -43,7 +44,7 @@ fn run_all(variables: &[(&str, &str)]) -> Result<String> {
         .envs([("TREE", place("tree")), ("TMPDIR", place("tmp"))])
         .envs(variables.iter().copied())
         .output()?;
-    assert!(output.status.success(), "{output:?}");
+    assert_eq!(output.status.code(), Some(status), "{output:?}");
     assert_eq!(fs::read_dir(place("tmp"))?.count(), 0);
     Ok(String::from_utf8(output.stdout)?)
 }
@@ -56,9 +57,14 @@ fn benchmarks_share_a_folder_that_is_removed_and_the_limit_holds_a_soak() -> Res
         (&[soak], "limit 360\n"),
         (&[soak, ("TIME_LIMIT", "9")], "limit 9\n"),
     ] {
-        let printed = run_all(variables)?;
+        let printed = run_all(variables, 0)?;
         assert_eq!(printed.matches(limit).count(), 3, "{printed}");
         assert!(printed.contains("left by the writer"), "{printed}");
     }
     Ok(())
+}
+
+#[test]
+fn a_missed_bar_fails_the_run() -> Result<()> {
+    run_all(&[("TABLE_STATUS", "1")], 1).map(drop)
 }

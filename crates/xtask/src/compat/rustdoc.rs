@@ -13,7 +13,13 @@ use serde_json::Value;
 use crate::shell::{Run, cargo, command, empty, root};
 
 /// The crates that promise to stay compatible.
-pub const STABLE: [&str; 3] = ["crosswire", "crosswire_cuda", "crosswire_layers"];
+pub const STABLE: [&str; 5] = [
+    "crosswire",
+    "crosswire_cuda",
+    "crosswire_layers",
+    "crosswire_onnx",
+    "crosswire_wgpu",
+];
 /// The crates that they may re-export from.
 pub const INTERNAL: [&str; 2] = ["crosswire_scheduler", "crosswire_vulkan"];
 
