@@ -20,19 +20,36 @@ use crate::{graph, host};
 /// How many programs go to one compiler call, or into one graph.
 const BATCH: usize = 16;
 
+/// Programs that NVIDIA's Vulkan driver 580 gets wrong or cannot compile, each with the [`digest`] of
+/// what lavapipe gives. For these, the translation is held to that.
+const DISPUTED: &[(u64, u64)] = &[
+    (458, 0x364d9d1bc1edce01),
+    (461, 0xc8920e45227584b1),
+    (3597, 0x2dbdaf4c511bb5ad),
+    (4446, 0xeb39cd295eeb61cf),
+];
+
 pub fn agree(seeds: Range<u64>, translated: Runner, vulkan: Runner) {
     let seeds: Vec<_> = seeds.collect();
     let differing = |seeds: &[u64]| -> Vec<String> {
         let cases: Vec<_> = seeds.iter().map(|&seed| program::case(seed)).collect();
         let outcomes = translated(&cases).into_iter().zip(vulkan(&cases));
         let differences = outcomes.zip(seeds).filter_map(|((ours, theirs), seed)| {
-            difference(&ours, &theirs).map(|what| format!("seed {seed}: {what}"))
+            let (what, digest) = (difference(&ours, &theirs)?, digest(&ours));
+            let is_settled = DISPUTED.contains(&(*seed, digest));
+            (!is_settled).then(|| format!("({seed}, {digest:#018x}): {what}"))
         });
         // A long run that is stopped has then still named its seeds.
         differences.inspect(|line| eprintln!("{line}")).collect()
     };
     let differences: Vec<_> = seeds.par_chunks(BATCH).flat_map(differing).collect();
     assert_none(differences);
+}
+
+/// FNV-1a of every byte that was written.
+fn digest(outcome: &Outcome) -> u64 {
+    let mix = |hash: u64, &byte: &u8| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
+    outcome.0.iter().flatten().fold(0xcbf2_9ce4_8422_2325, mix)
 }
 
 /// The first word that differs.
@@ -63,4 +80,12 @@ pub fn seeds(usual_count: u64) -> Range<u64> {
 #[test]
 fn programs_agree_with_vulkan() {
     agree(seeds(96), &host::run, &graph::software);
+}
+
+#[test]
+fn the_disputed_programs_have_lavapipes_digests() {
+    let cases = Vec::from_iter(DISPUTED.iter().map(|&(seed, _)| program::case(seed)));
+    let outcomes = DISPUTED.iter().zip(graph::software(&cases));
+    let found = Vec::from_iter(outcomes.map(|(&(seed, _), outcome)| (seed, digest(&outcome))));
+    assert_eq!(found, DISPUTED);
 }
