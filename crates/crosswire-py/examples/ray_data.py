@@ -52,7 +52,7 @@ def run(software: bool, workers: int) -> None:
         ray.init(address="auto", runtime_env={"working_dir": str(Path(__file__).parent)})
     # The job is so short that the first worker to start could otherwise do all of it.
     ray.data.DataContext.get_current().wait_for_min_actors_s = 120
-    steps = ray.data.range(32 * workers, override_num_blocks=4 * workers)
+    steps = ray.data.range(32 * workers, override_num_blocks=4 * workers).materialize()
     rows = steps.map_batches(
         Perceive,
         fn_constructor_args=[software],
