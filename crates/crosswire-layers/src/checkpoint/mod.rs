@@ -25,7 +25,7 @@ const INDEX: &str = "model.safetensors.index.json";
 pub struct Checkpoint {
     /// The index, or the only file.
     path: PathBuf,
-    homes: BTreeMap<String, Arc<Shard>>,
+    shard_of: BTreeMap<String, Arc<Shard>>,
     used: Mutex<BTreeSet<String>>,
 }
 
@@ -71,7 +71,7 @@ impl Checkpoint {
         let names = shard.header.offset_keys().into_iter();
         Self {
             path: shard.path.clone(),
-            homes: names.map(|name| (name, shard.clone())).collect(),
+            shard_of: names.map(|name| (name, shard.clone())).collect(),
             used: Mutex::default(),
         }
     }
@@ -79,7 +79,7 @@ impl Checkpoint {
     fn sharded(folder: &Path) -> Result<Self> {
         let path = folder.join(INDEX);
         let mut shards = BTreeMap::new();
-        let mut homes = BTreeMap::new();
+        let mut shard_of = BTreeMap::new();
         for (name, file) in weight_map(&path)? {
             if !shards.contains_key(&file) {
                 shards.insert(file.clone(), Arc::new(Shard::open(&folder.join(&file))?));
@@ -89,29 +89,29 @@ impl Checkpoint {
                 let problem = format!("is missing, though {INDEX} puts it in this file");
                 return Err(Error::tensor(&shard.path, &name, problem));
             }
-            homes.insert(name, shard.clone());
+            shard_of.insert(name, shard.clone());
         }
         Ok(Self {
             path,
-            homes,
+            shard_of,
             used: Mutex::default(),
         })
     }
 
     /// Every tensor's name, sorted.
     pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.homes.keys().map(String::as_str)
+        self.shard_of.keys().map(String::as_str)
     }
 
     /// Whether there is a tensor of this name. It does not count as used.
     pub fn contains(&self, name: &str) -> bool {
-        self.homes.contains_key(name)
+        self.shard_of.contains_key(name)
     }
 
     /// The tensor `name`, whatever its shape. It now counts as used.
     pub fn get(&self, name: &str) -> Result<Tensor> {
         let missing = || Error::tensor(&self.path, name, "is missing");
-        let tensor = Tensor::new(self.homes.get(name).ok_or_else(missing)?, name)?;
+        let tensor = Tensor::new(self.shard_of.get(name).ok_or_else(missing)?, name)?;
         self.used.lock().insert(name.into());
         Ok(tensor)
     }
@@ -136,7 +136,10 @@ impl Checkpoint {
     /// Fails, naming it, if a tensor was neither asked for nor ignored.
     pub fn finish(&self) -> Result<()> {
         let used = self.used.lock();
-        let mut unused = self.homes.iter().filter(|(name, _)| !used.contains(*name));
+        let mut unused = self
+            .shard_of
+            .iter()
+            .filter(|(name, _)| !used.contains(*name));
         let Some((name, shard)) = unused.next() else {
             return Ok(());
         };

@@ -11,7 +11,7 @@ use super::sampling::{Draw, seen_words};
 use super::tensors::{Layer, Linear, Tensors};
 use super::twins::Rotation;
 use crate::attention::{Batch, Span};
-use crate::streaming::residency::{Home, Residency};
+use crate::streaming::residency::{Location, Residency};
 use crate::{Float, Result, Rows};
 
 /// Heads that one block of `rotate` takes.
@@ -180,7 +180,7 @@ impl<T: Float> Builder<'_, T> {
         let stream = self.graph.buffer("residual stream", ids.len() * width);
         let tensors = &self.engine.weights.tensors;
         match self.supply.matrices.pieces(tensors.table)[..] {
-            [(index, piece)] if piece.home == Home::Gpu && piece.packed.is_none() => {
+            [(index, piece)] if piece.location == Location::Gpu && piece.packed.is_none() => {
                 let table = self.supply.matrices.fetch(&mut self.graph, "embed", index);
                 let arguments = (
                     table.read(),

@@ -6,7 +6,7 @@ use super::builder::{Builder, blocks};
 use super::tensors::Linear;
 use super::twins::Projection;
 use crate::blas::{self, Epilogue, Matrices};
-use crate::streaming::residency::{Home, Piece};
+use crate::streaming::residency::{Location, Piece};
 use crate::{Float, Norm, Result};
 
 /// Rows that the kernels of project.cu take, and the rows of weights in each of their blocks.
@@ -172,7 +172,7 @@ impl<T: Float> Builder<'_, T> {
             first: piece.rows.start,
             outputs: piece.rows.len(),
             inputs: piece.weights / piece.rows.len(),
-            constant: piece.home == Home::Gpu && piece.packed.is_none(),
+            constant: piece.location == Location::Gpu && piece.packed.is_none(),
             name,
         }
     }

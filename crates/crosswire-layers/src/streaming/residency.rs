@@ -15,7 +15,7 @@ const MOST_PIECES: usize = 2048;
 const ALIGNMENT: usize = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Home {
+pub(crate) enum Location {
     Gpu,
     Pinned,
     Disk,
@@ -29,7 +29,7 @@ pub(crate) struct Piece {
     pub weights: usize,
     /// The bytes of one weight.
     pub element: usize,
-    pub home: Home,
+    pub location: Location,
     /// Its size, if it is kept packed.
     pub packed: Option<usize>,
 }
@@ -127,18 +127,20 @@ impl Residency {
 
 impl Layout {
     pub fn residency(&self, resident: usize) -> Residency {
-        let sum = |home, packed: &[bool]| {
-            let here = self
-                .pieces
-                .iter()
-                .filter(|piece| piece.home == home && packed.contains(&piece.packed.is_some()));
+        let sum = |location, packed: &[bool]| {
+            let here = self.pieces.iter().filter(|piece| {
+                piece.location == location && packed.contains(&piece.packed.is_some())
+            });
             here.map(|piece| piece.bytes() as u64).sum::<u64>()
         };
         let (plain, packed) = (
-            sum(Home::Gpu, &[false]) + resident as u64,
-            sum(Home::Gpu, &[true]),
+            sum(Location::Gpu, &[false]) + resident as u64,
+            sum(Location::Gpu, &[true]),
         );
-        let (pinned, disk) = (sum(Home::Pinned, &[false, true]), sum(Home::Disk, &[false]));
+        let (pinned, disk) = (
+            sum(Location::Pinned, &[false, true]),
+            sum(Location::Disk, &[false]),
+        );
         let ring = (self.slots * self.slot_bytes) as u64;
         let vram = plain + packed + ring + self.scratch_bytes as u64;
         Residency {
@@ -164,7 +166,7 @@ impl Request {
             rows: 0..rows,
             weights: rows * columns,
             element: self.element,
-            home: Home::Gpu,
+            location: Location::Gpu,
             packed: None,
         };
         let whole: Vec<_> = self.shapes.iter().enumerate().map(piece).collect();
@@ -261,13 +263,17 @@ impl Request {
             };
             let resident = spread(layout.pieces.iter().map(Piece::bytes), left);
             for (piece, resident) in layout.pieces.iter_mut().zip(resident) {
-                piece.home = if resident { Home::Gpu } else { Home::Pinned };
+                piece.location = if resident {
+                    Location::Gpu
+                } else {
+                    Location::Pinned
+                };
             }
             if total(
                 layout
                     .pieces
                     .iter()
-                    .filter(|piece| piece.home == Home::Pinned),
+                    .filter(|piece| piece.location == Location::Pinned),
             ) <= self.ram
             {
                 return;
@@ -276,7 +282,7 @@ impl Request {
         let streamed: Vec<_> = layout
             .pieces
             .iter_mut()
-            .filter(|piece| piece.home == Home::Pinned)
+            .filter(|piece| piece.location == Location::Pinned)
             .collect();
         let pinned = spread(
             streamed.iter().map(|piece| piece.bytes()),
@@ -287,7 +293,7 @@ impl Request {
             .zip(pinned)
             .filter(|(_, pinned)| !pinned)
         {
-            (piece.home, piece.packed) = (Home::Disk, None);
+            (piece.location, piece.packed) = (Location::Disk, None);
         }
     }
 }
@@ -323,7 +329,7 @@ fn unpack_some(pieces: &mut [Piece], room: usize) {
 
 /// Extends `piece` by `next`, if one product can cover both.
 fn join(piece: &mut Piece, next: &Piece) -> bool {
-    let plain = |piece: &Piece| piece.home == Home::Gpu && piece.packed.is_none();
+    let plain = |piece: &Piece| piece.location == Location::Gpu && piece.packed.is_none();
     let joined = piece.matrix == next.matrix && plain(piece) && plain(next);
     if joined {
         piece.rows.end = next.rows.end;

@@ -1,4 +1,4 @@
-//! Loads matrices into the homes that the planner chose.
+//! Loads matrices into the locations that the planner chose.
 
 use std::marker::PhantomData;
 use std::ops::Range;
@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use super::matrix::Matrix;
 use super::packing::{self, Packing};
 use super::pinning::{self, Pin, Pins};
-use super::residency::{Home, Layout, Piece, Request, Residency};
+use super::residency::{Layout, Location, Piece, Request, Residency};
 use crate::{Error, Float, Result};
 
 /// Pieces share allocations of about this size, since drivers limit both their number and their size.
@@ -101,15 +101,15 @@ impl<T: Float> Store<T> {
         Ok(store)
     }
 
-    /// The pieces of one home, each with its index, in groups that share an allocation.
-    fn arenas_for(&self, home: Home) -> Vec<Vec<(usize, Piece)>> {
+    /// The pieces of one location, each with its index, in groups that share an allocation.
+    fn arenas_for(&self, location: Location) -> Vec<Vec<(usize, Piece)>> {
         let here = self
             .layout
             .pieces
             .iter()
             .cloned()
             .enumerate()
-            .filter(|(_, piece)| piece.home == home);
+            .filter(|(_, piece)| piece.location == location);
         groups(here, ARENA_BYTES)
     }
 
@@ -124,7 +124,7 @@ impl<T: Float> Store<T> {
         let Residency { plain, packed, .. } = self.residency;
         let limit = ram.min(STAGING_BYTES).min((plain + packed) as usize);
         let mut staging = pins.passing(limit.max(1))?;
-        for members in self.arenas_for(Home::Gpu) {
+        for members in self.arenas_for(Location::Gpu) {
             let arena =
                 gpu.persistent::<u8>(format!("weights {}", self.arenas.len()), bytes(&members))?;
             let parts = members
@@ -155,7 +155,7 @@ impl<T: Float> Store<T> {
     }
 
     fn load_pinned(&mut self, pins: &Pins, report: &(impl Fn(usize) + Sync)) -> Result<()> {
-        for members in self.arenas_for(Home::Pinned) {
+        for members in self.arenas_for(Location::Pinned) {
             let mut arena = pins.kept(bytes(&members))?;
             self.fill_all(&members, &mut arena, report)?;
             let arena = arena.freeze();
@@ -217,7 +217,7 @@ impl<T: Float> Store<T> {
         self.layout
             .pieces
             .iter()
-            .filter(|piece| piece.home != Home::Gpu)
+            .filter(|piece| piece.location != Location::Gpu)
             .count()
     }
 

@@ -1,4 +1,4 @@
-//! Language models against their definition: each family, each home for weights, and generation.
+//! Language models against their definition: each family, each location for weights, and generation.
 
 use std::sync::Barrier;
 use std::time::Duration;
@@ -141,7 +141,7 @@ fn every_family_gives_the_logits_of_its_definition() {
     }
 }
 
-/// Runs a model with its weights in each kind of home, and checks that the results stay the same.
+/// Runs a model with its weights in each kind of location, and checks that the results stay the same.
 pub fn check_homes(gpu: &Gpu, model: &RandomDecoder, tolerance: f32) {
     let (folder, prompts) = (saved(model), [prompt(2, 21), prompt(3, 4)]);
     let load = |options: &DecoderOptions| Decoder::load(gpu, folder.path(), options);

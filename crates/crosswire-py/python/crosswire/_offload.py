@@ -46,7 +46,7 @@ class Offload:
                 weight.on_host = None
             else:
                 moving.append((index, weight))
-                self._shares |= {name: share for held in weight.sharers for name in held.names}
+                self._shares |= {name: share for named in weight.sharers for name in named.names}
         try:
             for batch in _batches(moving):
                 native.load([(index, weight.host_data()) for index, weight in batch])

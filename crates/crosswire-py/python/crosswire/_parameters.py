@@ -24,7 +24,7 @@ def allocated(tensor: torch.Tensor) -> int:
 
 
 @dataclass(eq=False)
-class Held:
+class NamedParameter:
     """A parameter, with each place in the model that holds it."""
 
     parameter: torch.Tensor
@@ -48,7 +48,7 @@ class Held:
 class Weight:
     """Values that may be streamed, and the parameters that share them."""
 
-    def __init__(self, sharers: list[Held], is_fused: bool) -> None:
+    def __init__(self, sharers: list[NamedParameter], is_fused: bool) -> None:
         self.sharers = sharers
         self.name = sharers[0].names[0]
         self._is_fused = is_fused
@@ -68,13 +68,13 @@ class Weight:
     def stream(self, stored: Stored) -> None:
         """Exchanges its parameters for streamed tensors, and lets go of their memory."""
         self._stored, self.on_host = stored, None
-        for held in self.sharers:
-            is_linear = all(type(module) is nn.Linear for module, _ in held.holders)
+        for named in self.sharers:
+            is_linear = all(type(module) is nn.Linear for module, _ in named.holders)
             kind = LinearWeight if is_linear and not self._is_fused else StreamedTensor
-            streamed = kind(Part(stored, self._meta)).requires_grad_(held.parameter.requires_grad)
+            streamed = kind(Part(stored, self._meta)).requires_grad_(named.parameter.requires_grad)
             streamed._is_param = True
-            held.gradient = held.parameter.grad
-            held.exchange(streamed)
+            named.gradient = named.parameter.grad
+            named.exchange(streamed)
 
     def restore(self, device: torch.device) -> None:
         """Undoes `stream`, if it was done."""
@@ -82,10 +82,10 @@ class Weight:
             return
         # The copy leaves behind the padding of what was fetched.
         values = Part(self._stored, self._meta).fetch(False).to(device, copy=True)
-        for held in self.sharers:
-            held.exchange(nn.Parameter(values, held.parameter.requires_grad))
-            held.parameter.__dict__.pop("_is_param", None)
-            held.parameter.grad = None if held.gradient is None else held.gradient.to(device)
+        for named in self.sharers:
+            named.exchange(nn.Parameter(values, named.parameter.requires_grad))
+            named.parameter.__dict__.pop("_is_param", None)
+            named.parameter.grad = None if named.gradient is None else named.gradient.to(device)
         self._stored.weights.release(self._stored.index)
         self._stored = None
 
@@ -96,7 +96,7 @@ def survey(model: nn.Module, keep: Iterable[object]) -> tuple[list[Weight], int,
     """
     kept = {id(parameter) for each in keep for parameter in _parameters_of(model, each)}
     fused, together = set(), 0
-    found: dict[int, Held] = {}
+    found: dict[int, NamedParameter] = {}
     for prefix, module in model.named_modules():
         if isinstance(module, nn.RNNBase):  # cuDNN wants its weights in one buffer.
             kept |= set(map(id, module.parameters()))
@@ -104,24 +104,24 @@ def survey(model: nn.Module, keep: Iterable[object]) -> tuple[list[Weight], int,
             fused |= set(map(id, module.parameters()))
             together = max(together, sum(map(allocated, module.parameters())))
         for name, parameter in module.named_parameters(recurse=False, remove_duplicate=False):
-            held = found.setdefault(id(parameter), Held(parameter))
-            held.names.append(f"{prefix}.{name}".removeprefix("."))
-            held.holders.append((module, name))
+            named = found.setdefault(id(parameter), NamedParameter(parameter))
+            named.names.append(f"{prefix}.{name}".removeprefix("."))
+            named.holders.append((module, name))
 
     beside = sum(map(allocated, model.buffers()))
-    sharing: dict[object, list[Held]] = {}
-    for held in found.values():
-        parameter = held.parameter
-        _check(held.names[0], parameter)
+    sharing: dict[object, list[NamedParameter]] = {}
+    for named in found.values():
+        parameter = named.parameter
+        _check(named.names[0], parameter)
         is_plain = type(parameter) is nn.Parameter and parameter.layout == torch.strided
         is_large = parameter.ndim > 1 and allocated(parameter) >= LEAST_STREAMED_BYTES
         if is_plain and is_large and id(parameter) not in kept:
             values = parameter.data_ptr(), parameter.dtype, parameter.shape, parameter.stride()
-            sharing.setdefault(values, []).append(held)
+            sharing.setdefault(values, []).append(named)
         else:
             beside += allocated(parameter)
     weights = [
-        Weight(sharers, any(id(held.parameter) in fused for held in sharers))
+        Weight(sharers, any(id(named.parameter) in fused for named in sharers))
         for sharers in sharing.values()
     ]
     return weights, beside, together
@@ -136,8 +136,8 @@ def _check(name: str, parameter: torch.Tensor) -> None:
 
 def _parameters_of(model: nn.Module, given: object) -> Iterable[torch.Tensor]:
     if isinstance(given, str):
-        named = model.named_parameters(remove_duplicate=False)
-        if found := [each for name, each in named if f"{name}.".startswith(f"{given}.")]:
+        parameters = model.named_parameters(remove_duplicate=False)
+        if found := [each for name, each in parameters if f"{name}.".startswith(f"{given}.")]:
             return found
         raise InvalidError(f"`keep` names {given!r}, but the model has no parameter there")
     if isinstance(given, nn.Module):

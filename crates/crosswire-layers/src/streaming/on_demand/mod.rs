@@ -24,7 +24,7 @@ use self::plan::Plan;
 pub use self::plan::{Budget, Weight};
 use self::ring::Ring;
 use super::packing;
-use super::residency::{Home, Piece};
+use super::residency::{Location, Piece};
 use crate::threads::in_own_pool;
 use crate::{Error, Residency, Result};
 
@@ -61,8 +61,10 @@ impl OnDemand {
     /// Decides where each weight goes, and allocates on the GPU. [`load`](Self::load) them next.
     pub fn plan(gpu: &Gpu, weights: &[Weight<'_>], budget: Budget) -> Result<Self> {
         let plan = in_own_pool(|| Plan::new(weights, budget))?;
-        let at_home = |home| (plan.pieces.iter().enumerate()).filter(move |(_, p)| p.home == home);
-        let resident: usize = at_home(Home::Gpu).map(|(_, piece)| piece.bytes()).sum();
+        let located = |location| {
+            (plan.pieces.iter().enumerate()).filter(move |(_, p)| p.location == location)
+        };
+        let resident: usize = located(Location::Gpu).map(|(_, piece)| piece.bytes()).sum();
         let link = Link::open(gpu, plan.pieces.iter().any(|piece| piece.packed.is_some()))?;
         let mut gpu_memory = link.allocate(plan.ring_bytes + resident)?;
         Ok(Self {
@@ -71,7 +73,7 @@ impl OnDemand {
             gpu_bytes_used: plan.ring_bytes,
             sources: plan.pieces.iter().map(|_| None).collect(),
             ring: Ring::new(plan.ring_bytes),
-            order: Order::new(at_home(Home::Pinned).map(|(index, _)| index).collect()),
+            order: Order::new(located(Location::Pinned).map(|(index, _)| index).collect()),
             ahead: 1,
             misses: 0,
             link,
@@ -88,7 +90,9 @@ impl OnDemand {
     /// weight on the GPU as it is, and neither load nor fetch it.
     pub fn streamed_share(&self, weight: usize) -> Option<f64> {
         let pieces = &self.plan.pieces[self.plan.pieces_of[weight].clone()];
-        let streamed = pieces.iter().filter(|piece| piece.home != Home::Gpu);
+        let streamed = pieces
+            .iter()
+            .filter(|piece| piece.location != Location::Gpu);
         let streamed: usize = streamed.map(|piece| piece.weights).sum();
         let all: usize = pieces.iter().map(|piece| piece.weights).sum();
         (all > 0).then(|| streamed as f64 / all as f64)
@@ -107,7 +111,7 @@ impl OnDemand {
                 .map(move |index| (index, bytes))
         });
         let (resident, streamed): (Vec<_>, Vec<_>) =
-            pieces.partition(|&(index, _)| self.plan.pieces[index].home == Home::Gpu);
+            pieces.partition(|&(index, _)| self.plan.pieces[index].location == Location::Gpu);
 
         let mut staging = Memory::ordinary(self.bytes_of(&resident))?;
         self.fill(&resident, staging.host_bytes())?;
@@ -159,8 +163,8 @@ impl OnDemand {
             let source = self.sources[index].as_ref();
             let source =
                 source.ok_or_else(|| Error::invalid("the weight is no longer offloaded"))?;
-            let (from, arrival) = match self.plan.pieces[index].home {
-                Home::Gpu => (source.address, None),
+            let (from, arrival) = match self.plan.pieces[index].location {
+                Location::Gpu => (source.address, None),
                 _ => self
                     .take_upload(index)
                     .map(|(from, arrival)| (from, Some(arrival)))?,

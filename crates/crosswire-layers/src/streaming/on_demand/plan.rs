@@ -6,7 +6,7 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use crate::streaming::packing::{self, TILE};
-use crate::streaming::residency::{Home, LARGEST_PIECE, Piece, Request, SMALLEST_PIECE};
+use crate::streaming::residency::{LARGEST_PIECE, Location, Piece, Request, SMALLEST_PIECE};
 use crate::{Error, Residency, Result};
 
 /// Every weight is planned as rows of one tile of 16-bit numbers, whatever its type.
@@ -121,7 +121,7 @@ impl Plan {
         for own in all.chunk_by(|a, b| a.matrix == b.matrix) {
             if own
                 .iter()
-                .any(|piece| piece.home != Home::Gpu || piece.packed.is_some())
+                .any(|piece| piece.location != Location::Gpu || piece.packed.is_some())
             {
                 pieces_of[own[0].matrix] = pieces.len()..pieces.len() + own.len();
                 pieces.extend_from_slice(own);

@@ -75,7 +75,7 @@ fn every_row_has_one_home_within_both_budgets() {
                 assert_eq!((piece.matrix, piece.rows.start), next);
                 assert!(piece.rows.start.is_multiple_of(ROW_STEP));
                 assert!(
-                    piece.home == Home::Gpu
+                    piece.location == Location::Gpu
                         || piece.bytes() <= layout.slot_bytes && layout.slots >= 2
                 );
                 assert!(piece.packed.is_none() || 2 * piece.weights <= layout.scratch_bytes);
@@ -139,7 +139,11 @@ fn the_budget_is_filled_and_uploads_are_spread_through_the_pass() {
     let residency = layout.residency(request.resident);
     assert!(residency.packed > (4 * GIB) as u64 * 96 / 100);
     for eighth in layout.pieces.chunks(layout.pieces.len().div_ceil(8)) {
-        let streamed = total(eighth.iter().filter(|piece| piece.home == Home::Pinned)) as f64;
+        let streamed = total(
+            eighth
+                .iter()
+                .filter(|piece| piece.location == Location::Pinned),
+        ) as f64;
         assert!((streamed * 8.0 / residency.pinned as f64 - 1.0).abs() < 0.15);
     }
 }
