@@ -30,7 +30,7 @@ pub(crate) struct Prepared {
     /// A name in the device's extensions, at an address that no other device's has.
     pub mark: &'static CStr,
     pub features: Vec<&'static str>,
-    /// By family and index. It is wgpu's own only if the family has no other.
+    /// By family and index. It is wgpu's own if that was asked for, or if the family has no other.
     pub main_queue: (u32, u32),
     pub transfer_queues: Vec<(u32, u32)>,
 }
@@ -57,7 +57,7 @@ impl Creation<'_, '_> {
     /// # Safety
     ///
     /// The handles are valid, and `chained` points to structures that nothing else is using.
-    pub unsafe fn prepare(mut self, software: bool) -> Prepared {
+    pub unsafe fn prepare(mut self, software: bool, shares_queue: bool) -> Prepared {
         let needs = match software {
             true => crosswire::vulkan::software_requirements(),
             false => crosswire::vulkan::requirements(),
@@ -70,7 +70,7 @@ impl Creation<'_, '_> {
                 (enabled.iter()).any(|field| field.replace('_', "").eq_ignore_ascii_case(name))
             };
             let known = [needs.features(), needs.optional_features()].concat();
-            let (main_queue, transfer_queues) = self.add_queues();
+            let (main_queue, transfer_queues) = self.add_queues(shares_queue);
             Prepared {
                 mark,
                 features: known.into_iter().filter(is_enabled).collect(),
@@ -187,7 +187,7 @@ impl Creation<'_, '_> {
         }
     }
 
-    unsafe fn add_queues(&mut self) -> ((u32, u32), Vec<(u32, u32)>) {
+    unsafe fn add_queues(&mut self, shares_queue: bool) -> ((u32, u32), Vec<(u32, u32)>) {
         static PRIORITIES: [f32; 16] = [1.0; 16];
         // SAFETY: see `prepare`.
         let families = unsafe {
@@ -217,9 +217,9 @@ impl Creation<'_, '_> {
             .into_iter()
             .filter_map(|family| add(family?))
             .collect();
-        (
-            add(wgpus_family as usize).unwrap_or((wgpus_family, 0)),
-            transfer_queues,
-        )
+        let own = (!shares_queue)
+            .then(|| add(wgpus_family as usize))
+            .flatten();
+        (own.unwrap_or((wgpus_family, 0)), transfer_queues)
     }
 }

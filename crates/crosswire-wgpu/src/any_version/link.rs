@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::pin::pin;
 use std::task::{Context, Poll, Waker};
+use std::time::Duration;
 
 use ash::vk::{self, Handle};
 use crosswire::{BorrowedBuffer, BorrowedImage, Gpu, Run, Value};
@@ -10,6 +11,8 @@ use parking_lot::Mutex;
 
 use super::{Vulkan, wgpu};
 use crate::{Error, Result};
+
+const LONGEST_WAIT: Duration = Duration::from_secs(60);
 
 /// One device, open in both wgpu and Crosswire. Copies are handles to the same one.
 ///
@@ -24,8 +27,8 @@ pub(super) struct Both {
     adapter: wgpu::Adapter,
     device: wgpu::Device,
     queue: wgpu::Queue,
-    /// The timeline that wgpu signals before each run, and its last value.
-    drawn: Mutex<(vk::Semaphore, u64)>,
+    /// The timeline that wgpu signals before each run, and its last value. One queue needs none.
+    drawn: Option<Mutex<(vk::Semaphore, u64)>>,
     /// What wgpu's shared textures and buffers are to Crosswire, by their Vulkan handles.
     pub images: Mutex<HashMap<u64, BorrowedImage>>,
     pub buffers: Mutex<HashMap<u64, BorrowedBuffer>>,
@@ -81,19 +84,21 @@ impl Link {
             &wgpu::Queue,
         ),
         raw: &ash::Device,
+        shares_queue: bool,
     ) -> Result<Self> {
         let mut timeline =
             vk::SemaphoreTypeCreateInfo::default().semaphore_type(vk::SemaphoreType::TIMELINE);
         let info = vk::SemaphoreCreateInfo::default().push_next(&mut timeline);
         // SAFETY: Crosswire has accepted the device, so it has timelines.
-        let drawn = unsafe { raw.create_semaphore(&info, None) }.map_err(Error::wgpu)?;
+        let drawn = (!shares_queue).then(|| unsafe { raw.create_semaphore(&info, None) });
+        let drawn = drawn.transpose().map_err(Error::wgpu)?;
         Ok(Self(Box::leak(Box::new(Both {
             gpu,
             instance: instance.clone(),
             adapter: adapter.clone(),
             device: device.clone(),
             queue: queue.clone(),
-            drawn: Mutex::new((drawn, 0)),
+            drawn: drawn.map(|semaphore| Mutex::new((semaphore, 0))),
             images: Mutex::default(),
             buffers: Mutex::default(),
         }))))
@@ -124,8 +129,11 @@ impl Link {
     }
 
     /// What makes a run follow all that wgpu has been given so far.
-    pub(super) fn after_wgpu(&self) -> Result<Value> {
-        let mut drawn = self.0.drawn.lock();
+    pub(super) fn after_wgpu(&self) -> Result<Option<Value>> {
+        // On wgpu's own queue, a run takes what it borrows after all that was submitted there.
+        let Some(mut drawn) = self.0.drawn.as_ref().map(Mutex::lock) else {
+            return Ok(None);
+        };
         drawn.1 += 1;
         let (semaphore, value) = *drawn;
         // The next submission carries the signal. If another thread's comes first, it has been
@@ -137,7 +145,18 @@ impl Link {
             return Err(Error::wgpu("its queue takes no more work"));
         }
         // SAFETY: the semaphore is never destroyed, and its signal has been submitted.
-        Ok(unsafe { Value::after_semaphore(semaphore.as_raw(), value) })
+        Ok(Some(unsafe {
+            Value::after_semaphore(semaphore.as_raw(), value)
+        }))
+    }
+
+    /// Waits for all that wgpu has been given, and so for every run that came before its last submission.
+    pub(super) fn catch_up(&self) -> Result<()> {
+        let wait = wgpu::PollType::Wait {
+            submission_index: None,
+            timeout: Some(LONGEST_WAIT),
+        };
+        self.device().poll(wait).map(drop).map_err(Error::wgpu)
     }
 
     /// Makes all that wgpu is given from now on follow a run, once that has been issued.

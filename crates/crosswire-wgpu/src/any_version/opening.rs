@@ -113,6 +113,16 @@ impl DeviceHook {
         arguments: &mut hal::vulkan::CreateDeviceCallbackArgs<'_, '_, '_>,
         adapter: &hal::vulkan::Adapter,
     ) {
+        self.prepare_queues(arguments, adapter, false)
+    }
+
+    /// Sharing wgpu's queue saves a semaphore each way in every run, but wgpu has to take our lock.
+    fn prepare_queues(
+        &self,
+        arguments: &mut hal::vulkan::CreateDeviceCallbackArgs<'_, '_, '_>,
+        adapter: &hal::vulkan::Adapter,
+        shares_queue: bool,
+    ) {
         let (instance, physical) = (adapter.shared_instance(), adapter.raw_physical_device());
         let version = adapter
             .physical_device_capabilities()
@@ -141,7 +151,7 @@ impl DeviceHook {
                 core,
                 chained,
             };
-            creation.prepare(self.settings.software)
+            creation.prepare(self.settings.software, shares_queue)
         };
         self.prepared.lock().push(prepared);
     }
@@ -190,7 +200,7 @@ impl DeviceHook {
                 .expect("the instance has only Vulkan");
             let callback = Box::new(
                 |mut arguments: hal::vulkan::CreateDeviceCallbackArgs<'_, '_, '_>| {
-                    self.prepare(&mut arguments, &on_vulkan)
+                    self.prepare_queues(&mut arguments, &on_vulkan, true)
                 },
             );
             let opened = on_vulkan.open_with_callback(
@@ -275,6 +285,7 @@ impl DeviceHook {
             gpu,
             (instance, adapter, device, queue),
             on_vulkan.raw_device(),
+            shares_queue,
         )?;
         queue_lock::register(Joint {
             gpu: link.gpu(),

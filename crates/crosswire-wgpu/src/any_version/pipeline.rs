@@ -1,6 +1,6 @@
 //! Running a graph between two pieces of wgpu's work.
 
-use crosswire::{Inputs, Plan, Run};
+use crosswire::{ErrorKind, Inputs, Plan, Run};
 
 use super::loans::{BufferLoan, TextureLoan};
 use super::{Link, wgpu};
@@ -35,22 +35,29 @@ impl Pipeline {
     /// Runs the graph after all that wgpu's queue has been given, and before all that it is given next.
     ///
     /// It returns once the run has been handed to the drivers, and does not wait for the GPU. That is
-    /// after the run's host steps, and any GPU work that those need.
+    /// after the run's host steps, and any GPU work that those need. Only when
+    /// [`max_runs`](crosswire::Options::max_runs) runs are unfinished does it wait for them.
     pub fn submit(&mut self, inputs: impl Inputs) -> Result<Run> {
         self.start(inputs)?.finish()
     }
 
-    /// The first half of [`Pipeline::submit`], which waits for nothing. Use it to open gates, or to do
+    /// The first half of [`Pipeline::submit`], which does not wait for the run. Use it to open gates, or to do
     /// other work during host steps.
     pub fn start(&mut self, inputs: impl Inputs) -> Result<Started<'_>> {
-        let mut lent = Vec::new();
+        let mut values = Vec::new();
         self.link.submit(|encoder| {
-            lent.extend(self.textures.iter().map(|texture| texture.lend(encoder)));
-            lent.extend(self.buffers.iter().map(|buffer| buffer.lend(encoder)));
+            values.extend(self.textures.iter().map(|texture| texture.lend(encoder)));
+            values.extend(self.buffers.iter().map(|buffer| buffer.lend(encoder)));
         })?;
-        let run = self
-            .pipeline
-            .submit((inputs, lent, self.link.after_wgpu()?))?;
+        (inputs, self.link.after_wgpu()?).collect_into(&mut values);
+        let run = match self.pipeline.submit(values.clone()) {
+            // A loop that nothing else paces, such as one with no window, outruns the GPU.
+            Err(error) if error.kind() == ErrorKind::QueueFull => {
+                self.link.catch_up()?;
+                self.pipeline.submit(values)
+            }
+            submitted => submitted,
+        }?;
         Ok(Started {
             pipeline: self,
             run: Some(run),

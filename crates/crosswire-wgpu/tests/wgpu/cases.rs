@@ -36,7 +36,7 @@ fn numbered_frames_are_right_while_another_thread_submits(link: Link) -> Result<
         let mut graph = link.graph();
         let image = graph.wgpu_texture("frame", &texture)?;
         count_up(&mut graph, image, 3)?;
-        let mut pipeline = graph.compile_with(Options::default().inline(inline))?;
+        let mut pipeline = graph.compile_with(Options::default().inline(inline).max_runs(4))?;
         assert_eq!(
             pipeline.plan().inlined(),
             usize::from(inline && !is_software)
