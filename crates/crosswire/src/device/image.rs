@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use crosswire_cuda::{MappedImage, Texels};
 use crosswire_vulkan::{Channel, Image, Placement, Queue, Sampler};
-use vulkano::image::ImageUsage;
+use vulkano::image::{ImageCreateFlags, ImageUsage};
 
 use super::cuda::describe_image;
 use super::heap::Charge;
 use super::imports::Imported;
 use super::{Backing, Device};
 use crate::error::{Error, Lift, Result};
-use crate::ir::ImageDesc;
+use crate::ir::{CUBE_IN_CUDA, ImageDesc};
 
 pub(super) const UNKNOWN_MEMORY: &str = "its memory is not known, so CUDA cannot map it\n\
     help: bind it through vulkano, or describe it with `RawMemory`";
@@ -79,11 +79,13 @@ impl SharedImage {
 }
 
 fn check_fit_for_cuda(desc: &ImageDesc) -> Result<()> {
-    desc.unfit_for_cuda().map_or(Ok(()), |(why, help)| {
-        Err(Error::invalid(format!(
-            "it {why}, so CUDA cannot map it\nhelp: {help}"
-        )))
-    })
+    desc.unfit_for_cuda().map_or(Ok(()), refuse_for_cuda)
+}
+
+fn refuse_for_cuda((why, help): (&str, &str)) -> Result<()> {
+    Err(Error::invalid(format!(
+        "it {why}, so CUDA cannot map it\nhelp: {help}"
+    )))
 }
 
 impl Device {
@@ -185,6 +187,11 @@ impl Device {
             return Ok(());
         };
         check_fit_for_cuda(&image.desc)?;
+        // An application's cube map is described as layers, which CUDA misreads if it has mip levels.
+        let flags = image.vulkan().vulkano().flags();
+        if flags.intersects(ImageCreateFlags::CUBE_COMPATIBLE) && image.desc.level_count() > 1 {
+            return refuse_for_cuda(CUBE_IN_CUDA);
+        }
         let Some(cuda) = &self.cuda else {
             let copy = self.allocate_zeroed(image.desc.bytes(), Placement::Device)?;
             (backing.address, backing.owner) = (copy.address, copy.owner);

@@ -119,10 +119,19 @@ impl ImageDesc {
                 "`resolve` it in its pass, and use the result",
             ));
         }
+        if self.0.cube {
+            return Some(CUBE_IN_CUDA);
+        }
         let help = "`copy` it to a buffer, or write depth to an R32Float image as well";
         (self.format().is_depth()).then_some(("has a depth format", help))
     }
 }
+
+/// NVIDIA's Vulkan may space a cube's faces otherwise than CUDA spaces layers.
+pub(crate) const CUBE_IN_CUDA: (&str, &str) = (
+    "is a cube map",
+    "`copy` it to or from a buffer, or an image with plain layers",
+);
 
 impl fmt::Display for ImageDesc {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

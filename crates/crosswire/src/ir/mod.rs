@@ -14,7 +14,7 @@ pub use dtype::{DType, Element};
 pub(crate) use dtype::{assert_layout, bytes_of};
 pub(crate) use grid::{Amount, Grid};
 pub use image::ImageDesc;
-pub(crate) use image::ImageRange;
+pub(crate) use image::{CUBE_IN_CUDA, ImageRange};
 pub(crate) use op::Op;
 pub use op::StepId;
 pub(crate) use operand::{Bytes, Extent, Flaw, Operand};

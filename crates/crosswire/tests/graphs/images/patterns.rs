@@ -17,8 +17,8 @@ pub fn shareable() -> impl Iterator<Item = Format> {
     (Format::ALL.iter().copied()).filter(|format| !format.is_depth())
 }
 
-/// Small images whose sizes suit no tiling, with mips, layers, faces and depth.
-pub fn awkward(format: Format) -> [ImageDesc; 10] {
+/// Small images whose sizes suit no tiling, with mips, layers and depth.
+pub fn awkward(format: Format) -> [ImageDesc; 8] {
     let flat = |width, height| ImageDesc::new(format, width, height);
     [
         flat(1, 1),
@@ -27,8 +27,6 @@ pub fn awkward(format: Format) -> [ImageDesc; 10] {
         flat(70, 131).levels(8),
         flat(17, 5).layers(1),
         flat(1000, 3).layers(3).levels(10),
-        flat(17, 17).cube().levels(3),
-        flat(130, 130).layers(12).cube(),
         flat(17, 5).depth(1),
         flat(17, 37).depth(19).levels(6),
     ]

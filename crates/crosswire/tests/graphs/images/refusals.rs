@@ -20,6 +20,10 @@ fn cuda_is_refused_what_it_cannot_map(gpu: &Gpu) -> Result<()> {
         let image = graph.import_image(&kept);
         steps.kernel(graph, Work::Stir, image, 0u32);
     });
+    refuses(gpu, &["\"sky\"", "cube map", "plain layers"], |graph| {
+        let image = graph.image("sky", ImageDesc::new(Format::R32Uint, 4, 4).cube());
+        steps.kernel(graph, Work::Ramp, image, 0u32);
+    });
     refuses(gpu, &["one mip level", "`level`"], |graph| {
         let image = graph.image("mips", words().levels(2));
         steps.kernel(graph, Work::Ramp, image, 0u32);
