@@ -6,7 +6,7 @@ use std::ops::{Deref, DerefMut};
 /// A lock's place in the order. While a thread holds one lock, it takes only later ones. Debug
 /// builds check that at every use.
 ///
-/// The driver crates' locks come after all of these.
+/// The lock that opening a `Gpu` holds comes before all of these, and the driver crates' after them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Rank {
     /// A frame's command buffers or CUDA graphs.

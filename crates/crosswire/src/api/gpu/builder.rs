@@ -138,6 +138,9 @@ impl GpuBuilder {
 
     /// Opens the GPU, and checks that semaphores pass both ways.
     pub fn open(self) -> Result<Gpu> {
+        // Threads that start NVIDIA's drivers at the same moment have been seen to stop for good.
+        static OPENING: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
+        let _one_at_a_time = OPENING.lock();
         let given = self.context.transpose()?.filter(|_| !self.software);
         let ordinal = given
             .as_ref()
