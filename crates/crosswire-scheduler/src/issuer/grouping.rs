@@ -1,7 +1,7 @@
 //! Holds runs back while the GPU is busy, so that they cross together.
 //!
 //! A pipeline's new runs wait until they are as many as its runs on the compute engine, and half of
-//! all that it has had in flight. So an idle GPU never waits, and a steady number of runs settles
+//! all that it has lately had in flight. So an idle GPU never waits, and a steady number of runs settles
 //! into two equal groups that take turns. Without the second condition, sixteen runs could settle
 //! into two groups of six, with four always waiting.
 
@@ -57,7 +57,11 @@ impl<E: Clone> Issuer<E> {
         run.computing -= 1;
         if run.computing == 0 {
             let pipeline = run.pipeline;
-            self.pipeline(pipeline).computing -= 1;
+            let state = self.pipeline(pipeline);
+            state.computing -= 1;
+            if state.computing == 0 {
+                state.most_in_flight = [0, state.most_in_flight[0]];
+            }
             self.admit(pipeline);
         }
     }
@@ -65,11 +69,9 @@ impl<E: Clone> Issuer<E> {
     fn admit(&mut self, id: PipelineId) {
         let pipeline = self.pipeline(id);
         let (held, computing) = (pipeline.held.len(), pipeline.computing);
-        pipeline.most_in_flight = match computing {
-            0 => 0,
-            _ => pipeline.most_in_flight.max(held + computing),
-        };
-        if held < computing.max(pipeline.most_in_flight / 2) {
+        let [now, before] = &mut pipeline.most_in_flight;
+        *now = (*now).max(held + computing);
+        if computing > 0 && held < computing.max((*now).max(*before) / 2) {
             return;
         }
         for run in std::mem::take(&mut pipeline.held) {

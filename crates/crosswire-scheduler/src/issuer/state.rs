@@ -21,8 +21,9 @@ pub(super) struct Pipeline {
     pub(super) held: Vec<RunId>,
     /// How many runs have incomplete work on a compute lane.
     pub(super) computing: usize,
-    /// The most that have been computing or held at once, since none was computing.
-    pub(super) most_in_flight: usize,
+    /// The most that have been computing or held at once: since none was last computing, and in the
+    /// busy spell before that.
+    pub(super) most_in_flight: [usize; 2],
     pub(super) submitted: u64,
     pub(super) unfinished: usize,
     pub(super) removed: bool,
@@ -86,7 +87,7 @@ impl<E: Clone> Issuer<E> {
             program,
             held: Vec::new(),
             computing: 0,
-            most_in_flight: 0,
+            most_in_flight: [0; 2],
             submitted: 0,
             unfinished: 0,
             removed: false,

@@ -27,7 +27,8 @@ pub(crate) use frame::{Frame, PipelineMemory, Prerequisites, RunData};
 pub(crate) use host::{HostForm, run_on_host};
 pub(crate) use kernel::{KernelLaunch, KernelParam};
 pub(crate) use vulkan::{
-    DrawForm, DrawLayout, PassForm, Role, Target, VulkanForm, draw_within, shader_operands,
+    DrawForm, DrawLayout, PassForm, Role, Target, VulkanForm, draw_within, is_large_pass,
+    shader_operands,
 };
 
 /// What a lane's thread issues its tickets through.

@@ -43,7 +43,9 @@ pub(crate) fn lower(mut graph: Draft<'_>, declared: Vec<Declared>) -> Result<Exe
     }
     let warnings = warnings(&checked.steps);
     let Sequence { mut steps, ends } = staging::add_implied_steps(&mut graph, checked)?;
-    let (plan, forms) = placement::place(&graph, &mut steps)?;
+    let (mut plan, forms) = placement::place(&graph, &mut steps)?;
+    // Runs that go out together end together, and the GPU then idles until the next ones come.
+    plan.group_runs &= plan.crossings > 0 || !forms.iter().any(crate::lane::is_large_pass);
 
     let needs = needs(&graph, &steps, &plan)?;
     let moved = |from: Work, to: Api| {

@@ -20,6 +20,9 @@ pub(crate) use form::VulkanForm;
 pub(crate) use pass::{DrawForm, DrawLayout, PassForm, Role, Target, draw_within};
 use record::record_batch;
 
+/// The most steps or draws of a stage that counts as small.
+const MOST_STEPS: usize = 64;
+
 pub(super) struct VulkanLane(Queue);
 
 /// One frame's command buffers for one lane.
@@ -97,19 +100,21 @@ impl Driver for VulkanLane {
 /// Whether a ticket's runs go into one command buffer. A small stage costs the GPU mostly its
 /// barriers, which they then share; a large one is better replayed as each run recorded it.
 fn shares_commands(work: &Assignment<'_>) -> bool {
-    const MOST_STEPS: usize = 64;
     let [(first, _), others @ ..] = work.parts else {
         return false;
     };
-    let is_recorded_alone = |step: &Step| match VulkanForm::of(step) {
-        VulkanForm::Closure { .. } => true,
-        VulkanForm::Pass(pass) => pass.draws.len() > MOST_STEPS,
-        _ => false,
+    let is_recorded_alone = |step: &Step| {
+        matches!(VulkanForm::of(step), VulkanForm::Closure { .. }) || is_large_pass(&step.form)
     };
     !others.is_empty()
         && others.iter().all(|(part, _)| part.batches == first.batches)
         && work.steps(first).nth(MOST_STEPS).is_none()
         && !work.steps(first).any(is_recorded_alone)
+}
+
+/// Whether this is a render pass of so many draws that runs gain nothing by sharing its barriers.
+pub(crate) fn is_large_pass(form: &Form) -> bool {
+    matches!(form, Form::Vulkan(VulkanForm::Pass(pass)) if pass.draws.len() > MOST_STEPS)
 }
 
 /// The inputs that a batch's commands depend on, or `None` if it has no commands that can be
