@@ -25,8 +25,15 @@ const BATCH: usize = 16;
 const DISPUTED: &[(u64, u64)] = &[
     (458, 0x364d9d1bc1edce01),
     (461, 0xc8920e45227584b1),
+    (816, 0xbf820734cfc02ccb),
+    (1308, 0x17613ab413db1cd8),
+    (1487, 0x0363749011f5bed4),
+    (2433, 0x6cbd1d3809937336),
+    (3154, 0xaeb4371c0bc14f1e),
     (3597, 0x2dbdaf4c511bb5ad),
     (4446, 0xeb39cd295eeb61cf),
+    (4990, 0xc9fad8299b666abd),
+    (5017, 0x4e87784ddf93a37c),
 ];
 
 pub fn agree(seeds: Range<u64>, translated: Runner, vulkan: Runner) {
