@@ -79,32 +79,43 @@ impl<'a> Recorder<'a> {
         unsafe { self.device.raw.cmd_pipeline_barrier2(self.handle, info) }
     }
 
-    fn barrier_to(&mut self, stage: vk::PipelineStageFlags2, access: vk::AccessFlags2) {
-        let barriers = [vk::MemoryBarrier2::default()
-            .src_stage_mask(ALL)
-            .src_access_mask(WRITES)
-            .dst_stage_mask(stage)
-            .dst_access_mask(access)];
-        self.depend(&vk::DependencyInfo::default().memory_barriers(&barriers));
-    }
-
     /// Orders everything before on this queue ahead of everything after.
     pub fn barrier(&mut self) {
-        self.barrier_to(ALL, ANY);
+        self.depend(&vk::DependencyInfo::default().memory_barriers(&[to_queue()]));
     }
 
     /// Makes what was written so far visible to the host.
     pub fn barrier_to_host(&mut self) {
-        self.barrier_to(vk::PipelineStageFlags2::HOST, vk::AccessFlags2::HOST_READ);
+        self.depend(&vk::DependencyInfo::default().memory_barriers(&[to_host()]));
     }
 
-    /// Takes memory from the external queue family, or with `release` gives it back.
+    /// Takes memory from the external queue family, and is also a [barrier](Self::barrier).
     ///
     /// # Safety
     ///
     /// See [`Recorder`].
-    pub unsafe fn hand_over(&mut self, items: &[Handover<'_>], release: bool) {
-        if items.is_empty() {
+    pub unsafe fn acquire(&mut self, items: &[Handover<'_>]) {
+        self.hand_over(items, false, Some(to_queue()));
+    }
+
+    /// Gives memory to the external queue family. With `for_host`, it is also a
+    /// [barrier to the host](Self::barrier_to_host).
+    ///
+    /// # Safety
+    ///
+    /// See [`Recorder`].
+    pub unsafe fn release(&mut self, items: &[Handover<'_>], for_host: bool) {
+        self.hand_over(items, true, for_host.then(to_host));
+    }
+
+    /// All goes into one command, since each costs the GPU about 4 µs.
+    fn hand_over(
+        &mut self,
+        items: &[Handover<'_>],
+        release: bool,
+        barrier: Option<vk::MemoryBarrier2<'_>>,
+    ) {
+        if items.is_empty() && barrier.is_none() {
             return;
         }
         let (ours, theirs) = (self.device.family(self.queue), vk::QUEUE_FAMILY_EXTERNAL);
@@ -139,6 +150,7 @@ impl<'a> Recorder<'a> {
             }
         }
         let info = vk::DependencyInfo::default()
+            .memory_barriers(barrier.as_slice())
             .buffer_memory_barriers(&buffers)
             .image_memory_barriers(&images);
         self.depend(&info);
@@ -343,6 +355,20 @@ impl<'a> Recorder<'a> {
         unsafe { (fns.cmd_end_debug_utils_label_ext)(self.handle) };
         result
     }
+}
+
+fn to_queue() -> vk::MemoryBarrier2<'static> {
+    vk::MemoryBarrier2::default()
+        .src_stage_mask(ALL)
+        .src_access_mask(WRITES)
+        .dst_stage_mask(ALL)
+        .dst_access_mask(ANY)
+}
+
+fn to_host() -> vk::MemoryBarrier2<'static> {
+    to_queue()
+        .dst_stage_mask(vk::PipelineStageFlags2::HOST)
+        .dst_access_mask(vk::AccessFlags2::HOST_READ)
 }
 
 fn image_barrier(image: &Image, levels: Range<u32>) -> vk::ImageMemoryBarrier2<'static> {

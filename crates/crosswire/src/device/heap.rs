@@ -182,7 +182,7 @@ impl Device {
         let filled = unsafe {
             (vulkan.device).run_now(Queue::TransferA, self.timeout, |recorder| {
                 recorder.fill(span, 0);
-                recorder.hand_over(&[Handover::Buffer(span)], true);
+                recorder.release(&[Handover::Buffer(span)], false);
             })
         };
         backing.unless_pending(filled.lift())

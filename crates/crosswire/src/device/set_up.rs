@@ -30,7 +30,7 @@ impl Device {
         unsafe {
             recorder.initialise(image.vulkan());
             if image.cuda.is_some() {
-                recorder.hand_over(&[Handover::Image(image.vulkan(), levels)], true);
+                recorder.release(&[Handover::Image(image.vulkan(), levels)], false);
             }
         }
     }

@@ -31,16 +31,15 @@ pub(super) fn record_batch(
 ) -> Result<Commands> {
     let executable = work.executable;
     let batches = || runs.iter().map(|run| Batch { work, id, run });
-    let hand_over = |recorder: &mut Recorder<'_>, release| {
-        let items: Vec<_> = batches()
+    let handovers = |recorder: &mut Recorder<'_>, release| -> Vec<_> {
+        batches()
             .flat_map(|batch| batch.handovers(recorder, release))
-            .collect();
-        // SAFETY: see `Batch`.
-        unsafe { recorder.hand_over(&items, release) };
+            .collect()
     };
-    // Earlier batches on this queue are ordered by this barrier, not by a semaphore.
-    recorder.barrier();
-    hand_over(&mut recorder, false);
+    // Earlier batches on this queue are ordered by the acquire's barrier, not by a semaphore.
+    let taken = handovers(&mut recorder, false);
+    // SAFETY: see `Batch`.
+    unsafe { recorder.acquire(&taken) };
     for instruction in &executable.outline.plan.batches[id.index()].ops {
         match instruction {
             Instruction::Barrier => recorder.barrier(),
@@ -51,14 +50,15 @@ pub(super) fn record_batch(
             Instruction::Acquire(_) | Instruction::Release(_) => {}
         }
     }
-    hand_over(&mut recorder, true);
     let operands = executable.steps_of(id).flat_map(|step| &step.op.operands);
     let mut written = operands
         .filter(|operand| operand.writes())
         .filter_map(Operand::resource);
-    if work.device.is_software() || written.any(|resource| executable.resources[resource].on_host) {
-        recorder.barrier_to_host();
-    }
+    let for_host =
+        work.device.is_software() || written.any(|resource| executable.resources[resource].on_host);
+    let given = handovers(&mut recorder, true);
+    // SAFETY: see `Batch`.
+    unsafe { recorder.release(&given, for_host) };
     recorder.finish().lift()
 }
 
@@ -127,7 +127,7 @@ impl<'a> Batch<'a> {
             if release && !mode.writes() {
                 continue;
             }
-            if release && !copied {
+            if !copied {
                 recorder.barrier();
             }
             // SAFETY: see `Batch`; the twins' copy has the size of this range at this offset.
@@ -141,9 +141,6 @@ impl<'a> Batch<'a> {
                 }
             }
             copied = true;
-        }
-        if copied && !release {
-            recorder.barrier();
         }
         items
     }
