@@ -4,10 +4,31 @@
 //! all that it has lately had in flight. So an idle GPU never waits, and a steady number of runs settles
 //! into two equal groups that take turns. Without the second condition, sixteen runs could settle
 //! into two groups of six, with four always waiting.
+//!
+//! Each group costs a round trip however small it is. So a run that comes while its lane is issuing
+//! the pipeline's work is judged when that has gone out, and the GPU no longer looks idle.
 
 use super::ids::{NodeId, PipelineId, RunId};
 use super::run::State;
 use super::state::Issuer;
+
+/// The most runs that a pipeline has lately had in flight. It outlasts moments when the GPU is idle.
+#[derive(Default)]
+pub(super) struct Peak {
+    runs: usize,
+    /// How many runs have come since it was last reached.
+    age: usize,
+}
+
+impl Peak {
+    /// Notes how many are in flight with a new run. A peak is forgotten after twice as many runs.
+    fn note(&mut self, runs: usize) {
+        self.age += 1;
+        if runs >= self.runs || self.age > 2 * self.runs {
+            *self = Self { runs, age: 0 };
+        }
+    }
+}
 
 impl<E: Clone> Issuer<E> {
     /// The runs that are held for grouping, oldest first.
@@ -27,9 +48,19 @@ impl<E: Clone> Issuer<E> {
         self.runs[id].state = State::Held;
         let run = &mut self.runs[id.run];
         run.held.push(id.batch);
-        let pipeline = run.pipeline;
+        let (pipeline, lane) = (
+            run.pipeline,
+            run.program.plan.batches[id.batch.index()].lane,
+        );
         if run.held.len() == 1 {
-            self.pipeline(pipeline).held.push(id.run);
+            let state = self.pipeline(pipeline);
+            state.held.push(id.run);
+            state
+                .most_in_flight
+                .note(state.held.len() + state.computing);
+        }
+        let being_issued = self.lanes[lane.index()].out;
+        if being_issued.is_none_or(|ahead| self.runs[ahead.run].pipeline != pipeline) {
             self.admit(pipeline);
         }
     }
@@ -57,21 +88,16 @@ impl<E: Clone> Issuer<E> {
         run.computing -= 1;
         if run.computing == 0 {
             let pipeline = run.pipeline;
-            let state = self.pipeline(pipeline);
-            state.computing -= 1;
-            if state.computing == 0 {
-                state.most_in_flight = [0, state.most_in_flight[0]];
-            }
+            self.pipeline(pipeline).computing -= 1;
             self.admit(pipeline);
         }
     }
 
-    fn admit(&mut self, id: PipelineId) {
+    /// Lets a pipeline's held runs go out, if it is time.
+    pub(super) fn admit(&mut self, id: PipelineId) {
         let pipeline = self.pipeline(id);
         let (held, computing) = (pipeline.held.len(), pipeline.computing);
-        let [now, before] = &mut pipeline.most_in_flight;
-        *now = (*now).max(held + computing);
-        if computing > 0 && held < computing.max((*now).max(*before) / 2) {
+        if computing > 0 && held < computing.max(pipeline.most_in_flight.runs / 2) {
             return;
         }
         for run in std::mem::take(&mut pipeline.held) {

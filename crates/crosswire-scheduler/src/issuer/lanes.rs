@@ -128,6 +128,7 @@ impl<E: Clone> Issuer<E> {
                 self.launch(lane, value, part, needs);
             }
         }
+        self.admit(ticket.pipeline);
         for part in &ticket.parts {
             let nodes = part.batches.iter().map(|&batch| NodeId {
                 run: part.run,

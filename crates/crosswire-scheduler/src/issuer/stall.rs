@@ -136,7 +136,10 @@ impl<E: Clone> Issuer<E> {
                 Some(ahead) => (ahead, StallReason::BeingIssued),
                 None => (id, StallReason::Queued),
             },
-            (State::Held, _) => return self.on_device(self.issued),
+            (State::Held, _) => match self.lanes[lane.index()].out {
+                Some(ahead) => (ahead, StallReason::BeingIssued),
+                None => return self.on_device(self.issued),
+            },
             _ => return self.on_device(self.runs[id].clock),
         };
         Some((id, why, None))

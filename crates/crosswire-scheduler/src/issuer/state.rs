@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::grouping::Peak;
 use super::host_queue::HostQueue;
 use super::ids::{NodeId, PipelineId, RunId, SharedKey};
 use super::lane_state::LaneState;
@@ -21,9 +22,8 @@ pub(super) struct Pipeline {
     pub(super) held: Vec<RunId>,
     /// How many runs have incomplete work on a compute lane.
     pub(super) computing: usize,
-    /// The most that have been computing or held at once: since none was last computing, and in the
-    /// busy spell before that.
-    pub(super) most_in_flight: [usize; 2],
+    /// The most that have lately been computing or held at once.
+    pub(super) most_in_flight: Peak,
     pub(super) submitted: u64,
     pub(super) unfinished: usize,
     pub(super) removed: bool,
@@ -87,7 +87,7 @@ impl<E: Clone> Issuer<E> {
             program,
             held: Vec::new(),
             computing: 0,
-            most_in_flight: [0; 2],
+            most_in_flight: Peak::default(),
             submitted: 0,
             unfinished: 0,
             removed: false,

@@ -162,6 +162,54 @@ fn uneven_groups_grow_to_half_of_the_runs_in_flight() {
     assert_eq!(later, [8, 8, 8]);
 }
 
+// shader -> closure
+#[test]
+fn runs_that_come_while_a_group_is_being_issued_make_no_small_group() {
+    for is_refused in [false, true] {
+        let (mut issuer, pipeline) = start(&chains(1, &[Vulkan, Cuda]));
+        let [first, _] = [(); 2].map(|()| issuer.submit(pipeline, &[]));
+        let mut ticket = issuer.next(VULKAN).unwrap();
+        let late = issuer.submit(pipeline, &[]);
+        let why = issuer.stall(late, None).unwrap().why;
+        assert_eq!(why, StallReason::BeingIssued);
+        if is_refused {
+            issuer.finish(ticket, vec![(first, "out of memory")]);
+            assert_eq!(issue(&mut issuer, VULKAN), "2:0");
+        } else {
+            ticket.signal(|_| Ok::<_, ()>(())).unwrap();
+            issuer.finish(ticket, Vec::new());
+            assert_eq!(issuer.held(), [late]);
+        }
+    }
+}
+
+// shader -> closure: eight runs at once, then two at a time
+#[test]
+fn the_size_of_groups_outlasts_an_idle_gpu_and_then_follows_the_load() {
+    let (mut issuer, pipeline) = start(&chains(1, &[Vulkan, Cuda]));
+    // Gives how many were still held once all had been submitted.
+    let mut burst = |count| {
+        for _ in 0..count {
+            issuer.submit(pipeline, &[]);
+            if issuer.has_work(VULKAN) {
+                issue(&mut issuer, VULKAN);
+                issue(&mut issuer, CUDA);
+            }
+        }
+        let held = issuer.held().len();
+        complete(&mut issuer);
+        if held > 0 {
+            issue(&mut issuer, VULKAN);
+            issue(&mut issuer, CUDA);
+            complete(&mut issuer);
+        }
+        held
+    };
+    burst(8);
+    let held = [2; 10].map(burst);
+    assert_eq!(held, [1, 1, 1, 1, 1, 1, 1, 1, 0, 0]);
+}
+
 #[test]
 fn without_grouping_a_ticket_holds_one_run() {
     let mut issuer = Issuer::new(&LANES);
