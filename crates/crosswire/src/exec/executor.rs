@@ -42,9 +42,10 @@ impl Executor {
             .into_iter()
             .for_each(|run| state.announce(run));
         for run in state.issuer.take_finished() {
-            // The stream's thread has spun since it issued the run, and now waits for the next.
-            if !self.spin.is_zero() && state.runs[&run].outline.uses(Api::Cuda) {
-                self.issuers[self.device.lanes.cuda.compute.index()].ring();
+            // The streams' threads may have gone to sleep behind this run, and the next will need them.
+            let lanes = state.runs[&run].outline.urgent_lanes();
+            for lane in lanes.filter(|lane| lane.api == Api::Cuda && !self.spin.is_zero()) {
+                self.issuers[lane.index()].ring();
             }
             state.retire(run);
         }
@@ -109,13 +110,7 @@ impl Executor {
         }
         pipeline.queued += 1;
         // These threads will be needed in a moment, and wake while the run is being queued.
-        for lane in pipeline
-            .executable
-            .outline
-            .lanes
-            .iter()
-            .filter(|lane| lane.computes())
-        {
+        for lane in pipeline.executable.outline.urgent_lanes() {
             self.issuers[lane.index()].ring();
         }
         Ok(pipeline.free.pop())

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crosswire_scheduler::Lane;
+use crosswire_scheduler::{Api, Lane};
 
 use super::bell::Bell;
 use super::role::{on_executor, spawn};
@@ -18,9 +18,12 @@ use crate::locks::Rank;
 /// A little over the two context switches of a round trip, so that back-to-back runs never pay
 /// the 50 to 100 µs that waking a thread takes.
 const SPIN: Duration = Duration::from_micros(500);
-/// A whole model may be one CUDA graph, and no driver wakes a thread promptly at its end. So threads
-/// spin this many times as long behind the stream: until a late wake-up would cost under 2%.
+/// A whole model may be one CUDA graph. So the stream's thread spins this many times as long behind
+/// its work: until waking it for the next run would cost under 2%.
 const SPINS_BEHIND_THE_STREAM: u32 = 8;
+/// No driver wakes a caller promptly at a stream's signal. So it spins this many times as long for
+/// one: until seeing it late would cost under 0.5%.
+const SPINS_FOR_A_STREAM: u32 = 32;
 /// With fewer cores, spinning would take time from the threads that make the work.
 const CORES_TO_SPIN: usize = 6;
 
@@ -31,11 +34,19 @@ pub(crate) struct RunningExecutor {
 }
 
 impl Executor {
-    /// How long a thread spins while a lane has work on the GPU.
+    /// How long a lane's thread spins while it has work on the GPU.
     pub(super) fn spin_behind(&self, lane: Lane) -> Duration {
         match lane.row == self.device.lanes.cuda.compute.row {
             true => self.spin * SPINS_BEHIND_THE_STREAM,
             false => self.spin,
+        }
+    }
+
+    /// How long a caller spins for a lane's signal.
+    pub(super) fn spin_for(&self, lane: Lane) -> Duration {
+        match lane.api {
+            Api::Cuda => self.spin * SPINS_FOR_A_STREAM,
+            _ => self.spin,
         }
     }
 }

@@ -81,9 +81,7 @@ impl Executor {
                 RunStatus::Issued(signals) if !signals.is_empty() && state.lost.is_none() => {
                     drop(state);
                     let came = signals.iter().all(|&signal| {
-                        let spin = self
-                            .spin_behind(signal.lane())
-                            .saturating_sub(start.elapsed());
+                        let spin = self.spin_for(signal.lane()).saturating_sub(start.elapsed());
                         self.follow(signal, left.min(HEALTH_INTERVAL), spin.min(left))
                     });
                     state = self.state.lock();

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crosswire_scheduler::{Api, BatchId, Plan, StepId};
+use crosswire_scheduler::{Api, BatchId, Lane, Plan, StepId};
 
 use super::cuda::StageReplay;
 use super::{CudaForm, HostForm, VulkanForm};
@@ -60,12 +60,18 @@ pub(crate) struct Outline {
     /// How many shaders, copies and fills run on the CUDA stream.
     pub translated: usize,
     /// The GPU lanes that it uses.
-    pub lanes: Vec<crosswire_scheduler::Lane>,
+    pub lanes: Vec<Lane>,
 }
 
 impl Outline {
     pub fn label(&self, step: StepId) -> &str {
         &self.plan.steps[step.index()].label
+    }
+
+    /// The lanes whose threads are worth waking ahead of a run: those that compute, and its first.
+    pub fn urgent_lanes(&self) -> impl Iterator<Item = &Lane> {
+        let first = self.plan.batches.first().map(|batch| batch.lane);
+        (self.lanes.iter()).filter(move |&&lane| lane.computes() || first == Some(lane))
     }
 
     pub fn uses(&self, api: Api) -> bool {
