@@ -15,7 +15,7 @@ def square_on_host(x: Any, y: Any, n: int) -> None:
     y[:n] = x[:n] ** 2
 
 
-gpu = open_gpu()
+gpu = open_gpu(inlining=True)
 ramp, halve = gpu.shader(PROGRAMS / "ramp.wgsl"), gpu.shader(PROGRAMS / "halve.wgsl")
 square = gpu.kernel(PROGRAMS / "square.cu", "square", twin=square_on_host)
 

@@ -22,7 +22,7 @@ class Perceive:
 
     def __init__(self, software: bool) -> None:
         # Ray shows a worker only its own GPU, which Vulkan is then paired with.
-        gpu = crosswire.Gpu(software=software)
+        gpu = crosswire.Gpu(software=software, inlining=False)
         graph = gpu.graph()
         frames = cameras.render(gpu, graph, side=32 if software else 256)
         self.features = cameras.perceive(graph, frames, cameras.make_model(gpu.device))

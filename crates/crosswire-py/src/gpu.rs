@@ -96,8 +96,7 @@ impl Gpu {
     #[new]
     fn new(
         py: Python<'_>,
-        software: bool,
-        cuda_only: bool,
+        switches: [bool; 3],
         device: Option<usize>,
         timeout: f64,
         validate: Option<bool>,
@@ -105,6 +104,7 @@ impl Gpu {
     ) -> PyResult<Self> {
         use crosswire::GpuBuilder;
         note_open()?;
+        let [software, cuda_only, inlining] = switches;
         let mut builder = crosswire::Gpu::builder().timeout(duration(timeout)?);
         builder = device.into_iter().fold(builder, GpuBuilder::device);
         builder = validate.into_iter().fold(builder, GpuBuilder::validate);
@@ -114,6 +114,9 @@ impl Gpu {
         }
         if cuda_only {
             builder = builder.cuda_only();
+        }
+        if !inlining {
+            builder = builder.without_inlining();
         }
         let gpu = interruptible(py, || builder.open())?.raise()?;
         Ok(Self(Owned::new(gpu)))
@@ -129,6 +132,10 @@ impl Gpu {
 
     fn ordinal(&self) -> Option<usize> {
         self.0.cuda_ordinal()
+    }
+
+    fn compute_capability(&self) -> Option<(u32, u32)> {
+        self.0.compute_capability()
     }
 
     fn memory(&self, py: Python<'_>) -> PyResult<[u64; 5]> {

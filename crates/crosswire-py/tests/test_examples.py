@@ -12,7 +12,7 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 def test_the_manuals_program(python):
     manual = (EXAMPLES.parents[2] / "docs/python.md").read_text()
     program = manual.split("```python\n")[1].split("```")[0]
-    assert python(program.replace("crosswire.Gpu()", "open_gpu()")).count("[") == 17 + 100
+    assert python(program.replace("crosswire.Gpu(", "open_gpu(")).count("[") == 17 + 100
 
 
 @pytest.mark.usefixtures("torch")

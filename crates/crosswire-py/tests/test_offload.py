@@ -298,3 +298,18 @@ def test_the_gpu_holds_no_more_than_the_budget_on_any_stream(torch):
     refusal = pytest.raises(crosswire.InvalidError, match="cannot capture")
     with torch.no_grad(), refusal, torch.cuda.graph(torch.cuda.CUDAGraph()):
         model(x + 1)
+
+
+@pytest.mark.gpu
+def test_the_default_gpu_leaves_cudnn_its_large_heads(python):
+    """In a process of its own, since the other tests' `Gpu` can inline."""
+    assert "True" in python(f"""
+        import copy, crosswire, torch, transformers
+
+        config = transformers.AutoConfig.for_model("gemma2", **{LANGUAGE | {"head_dim": 256}})
+        model = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).eval()
+        resident, ids = copy.deepcopy(model).cuda(), torch.arange(15, device="cuda").view(3, 5)
+        offloaded = crosswire.offload(model, "4MiB")
+        with torch.no_grad():
+            print(offloaded.streamed > 0 and model(ids).logits.equal(resident(ids).logits))
+    """)

@@ -223,3 +223,31 @@ def test_either_may_be_imported_first(python, torch, gpu, first):
         in_flight = [pipeline.submit() for _ in range(3)]
     """
     assert python(script) == "24.0\n"
+
+
+@pytest.mark.gpu
+def test_cudnn_attends_with_large_heads_beside_a_gpu_without_inlining(python):
+    """In a process of its own, where no other `Gpu` has the extension."""
+    printed = python("""
+        import torch
+        from torch.nn.attention import SDPBackend, sdpa_kernel
+
+        gpu = open_gpu(inlining=False)
+        for size in (128, 256):
+            q, k, v = torch.randn(3, 1, 4, 1024, size, device=gpu.device, dtype=torch.float16)
+            results = []
+            for backend in (SDPBackend.CUDNN_ATTENTION, SDPBackend.MATH):
+                with sdpa_kernel(backend):
+                    results.append(torch.nn.functional.scaled_dot_product_attention(q, k, v))
+            print(gpu.has_vulkan and torch.allclose(*results, atol=5e-3))
+    """)
+    assert printed.split() == ["True", "True"]
+
+
+def test_inlining_beside_pytorch_is_warned_of_unless_it_was_chosen(gpu, torch, caplog):
+    for inlining in (True, False):
+        crosswire.Gpu(software=gpu.software, inlining=inlining)
+    assert not caplog.records
+    crosswire.Gpu(software=gpu.software)
+    uses_cudnn = not gpu.software and torch.cuda.get_device_capability() >= (9, 0)
+    assert ("`inlining=False`" in caplog.text) == uses_cudnn

@@ -16,7 +16,7 @@ use vulkano::{Version, VulkanObject};
 use crate::claims::check_claims;
 use crate::error::{Error, Result, While};
 use crate::instance::{Adapter, Instance, library};
-use crate::requirements::{features_named, requirements};
+use crate::requirements::{Requirements, features_named, requirements};
 use crate::sampler::Sampler;
 
 pub(crate) type VulkanoQueue = Arc<vulkano::device::Queue>;
@@ -68,16 +68,15 @@ pub struct RawDevice {
 }
 
 impl Device {
-    /// Creates a device. With `export`, its memory and timelines can be given to CUDA. `further`
-    /// names the extensions and features that the user needs.
+    /// Creates a device with what it `needs`. With `export`, its memory and timelines can be given
+    /// to CUDA.
     pub fn new(
         instance: Arc<Instance>,
         adapter: &Adapter,
         export: bool,
-        further: &[String],
+        needs: &Requirements,
     ) -> Result<Arc<Self>> {
         let physical = &adapter.inner;
-        let needs = requirements(export).and(further)?;
         let (extensions, features) = (
             physical.supported_extensions(),
             physical.supported_features(),

@@ -247,6 +247,13 @@ pub fn requirements(export: bool) -> Requirements {
 }
 
 impl Requirements {
+    /// Leaves out the extensions for inlined kernels.
+    pub fn without_inlining(mut self) -> Self {
+        self.optional_extensions.nvx_binary_import = false;
+        self.optional_extensions.nvx_image_view_handle = false;
+        self
+    }
+
     /// Also requires the extensions and features with these names.
     pub fn and(mut self, names: &[String]) -> Result<Self> {
         for name in names {

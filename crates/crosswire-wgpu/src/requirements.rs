@@ -3,8 +3,9 @@
 use std::ffi::{CStr, CString};
 
 use ash::vk::{self, TaggedStructure};
+use crosswire::vulkan::Requirements;
 
-/// Optional extensions that do not change what wgpu does.
+/// Those of Crosswire's optional extensions that do not change what wgpu does.
 const OPTIONAL: [&CStr; 4] = [
     ash::ext::calibrated_timestamps::NAME,
     ash::ext::shader_atomic_float::NAME,
@@ -57,14 +58,10 @@ impl Creation<'_, '_> {
     /// # Safety
     ///
     /// The handles are valid, and `chained` points to structures that nothing else is using.
-    pub unsafe fn prepare(mut self, software: bool, shares_queue: bool) -> Prepared {
-        let needs = match software {
-            true => crosswire::vulkan::software_requirements(),
-            false => crosswire::vulkan::requirements(),
-        };
+    pub unsafe fn prepare(mut self, needs: &Requirements, shares_queue: bool) -> Prepared {
         // SAFETY: the caller vouches for the handles and the structures.
         unsafe {
-            let mark = self.add_extensions(&needs.extensions());
+            let mark = self.add_extensions(needs);
             let enabled = self.add_features();
             let is_enabled = |name: &&str| {
                 (enabled.iter()).any(|field| field.replace('_', "").eq_ignore_ascii_case(name))
@@ -81,14 +78,16 @@ impl Creation<'_, '_> {
     }
 
     /// Gives the device's mark.
-    unsafe fn add_extensions(&mut self, required: &[&str]) -> &'static CStr {
+    unsafe fn add_extensions(&mut self, needs: &Requirements) -> &'static CStr {
         // SAFETY: see `prepare`.
         let supported = unsafe {
             self.instance
                 .enumerate_device_extension_properties(self.physical)
         };
+        let (required, optional) = (needs.extensions(), needs.optional_extensions());
         let is_wanted = |name: &&CStr| {
-            OPTIONAL.contains(name) || name.to_str().is_ok_and(|name| required.contains(&name))
+            let text = name.to_str().unwrap_or_default();
+            required.contains(&text) || (optional.contains(&text) && OPTIONAL.contains(name))
         };
         let mut mark = c"";
         for extension in &supported.unwrap_or_default() {

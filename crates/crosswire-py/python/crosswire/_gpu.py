@@ -1,6 +1,8 @@
 """The device, and what is made on it."""
 
+import logging
 import os
+import sys
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -23,6 +25,12 @@ Code: TypeAlias = "str | bytes | os.PathLike[str]"
 Constants: TypeAlias = Mapping[str, float] | Mapping[int, float] | Mapping[str | int, float]
 
 LONGEST_SIDE = 16_384
+
+INLINING_BREAKS_CUDNN = (
+    "crosswire: while a `Gpu` can inline kernels, NVIDIA's driver may refuse cuDNN's attention for "
+    "heads of 128 or more, and PyTorch then fails in `mha_graph.execute`. Open it with "
+    "`inlining=False` to avoid that, or with `inlining=True` to keep inlining without this message."
+)
 
 
 @dataclass(frozen=True)
@@ -100,6 +108,10 @@ class Gpu:
     With `cuda_only=True` it needs no Vulkan: shaders are translated, and a draw is refused.
     `timeout` is how many seconds a wait lasts. `validate` turns on Vulkan's validation layer.
     `require_vulkan` names further device extensions and features, as the specification does.
+
+    `inlining=False` leaves out the extension that runs kernels inside Vulkan. Pass it if you use
+    PyTorch's attention: with that extension, NVIDIA's driver refuses cuDNN's largest kernels. By
+    default it is on, and a warning is logged where that may matter.
     """
 
     def __init__(
@@ -111,10 +123,16 @@ class Gpu:
         timeout: float = 60.0,
         validate: bool | None = None,
         require_vulkan: Sequence[str] = (),
+        inlining: bool | None = None,
     ) -> None:
         device = None if device is None else whole(device, "`device`")
         further = as_tuple(require_vulkan)
-        self._native = _native.Gpu(software, cuda_only, device, timeout, validate, further)
+        switches = [software, cuda_only, True if inlining is None else inlining]
+        self._native = _native.Gpu(switches, device, timeout, validate, further)
+        # PyTorch chooses cuDNN's attention from Hopper on.
+        is_recent = (self._native.compute_capability() or (0, 0)) >= (9, 0)
+        if inlining is None and self.has_vulkan and is_recent and "torch" in sys.modules:
+            logging.getLogger("crosswire").warning(INLINING_BREAKS_CUDNN)
         self._timeout = timeout
         self._wrappers: Wrappers = weakref.WeakValueDictionary()
 

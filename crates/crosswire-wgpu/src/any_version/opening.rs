@@ -4,7 +4,7 @@ use std::ffi::CStr;
 use std::sync::Arc;
 
 use ash::vk::{self, Handle};
-use crosswire::vulkan::RawDevice;
+use crosswire::vulkan::{RawDevice, Requirements, requirements, software_requirements};
 use crosswire::{Gpu, GpuBuilder};
 use parking_lot::Mutex;
 
@@ -22,6 +22,7 @@ type Configure = Arc<dyn Fn(GpuBuilder) -> GpuBuilder + Send + Sync>;
 #[must_use]
 pub struct LinkBuilder {
     software: bool,
+    without_inlining: bool,
     configure: Option<Configure>,
 }
 
@@ -36,6 +37,12 @@ impl LinkBuilder {
     /// Takes any Vulkan device, and runs host twins in place of CUDA: see [`Gpu::software`].
     pub fn software(mut self) -> Self {
         self.software = true;
+        self
+    }
+
+    /// Leaves out the extension that inlines kernels: see [`GpuBuilder::without_inlining`] for why.
+    pub fn without_inlining(mut self) -> Self {
+        self.without_inlining = true;
         self
     }
 
@@ -77,6 +84,14 @@ impl LinkBuilder {
         DeviceHook {
             settings: self,
             prepared: Arc::default(),
+        }
+    }
+
+    fn requirements(&self) -> Requirements {
+        match (self.software, self.without_inlining) {
+            (true, _) => software_requirements(),
+            (false, true) => requirements().without_inlining(),
+            (false, false) => requirements(),
         }
     }
 }
@@ -151,7 +166,7 @@ impl DeviceHook {
                 core,
                 chained,
             };
-            creation.prepare(self.settings.software, shares_queue)
+            creation.prepare(&self.settings.requirements(), shares_queue)
         };
         self.prepared.lock().push(prepared);
     }
@@ -301,6 +316,7 @@ impl std::fmt::Debug for LinkBuilder {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         (f.debug_struct("LinkBuilder")
             .field("software", &self.software))
+        .field("without_inlining", &self.without_inlining)
         .finish_non_exhaustive()
     }
 }

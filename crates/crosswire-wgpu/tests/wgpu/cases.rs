@@ -297,3 +297,22 @@ fn an_engines_device_needs_the_callback_and_a_second_queue() -> Result<()> {
 fn an_engines_device_is_joined() -> Result<()> {
     watched(|| numbered_frames_are_right_while_another_thread_submits(join_an_engine(false, true)?))
 }
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn a_link_without_inlining_keeps_a_kernel_in_cuda() -> Result<()> {
+    let link = Link::builder()
+        .without_inlining()
+        .open(&Default::default())?;
+    let (texture, mut graph) = (link.create_texture(&frame())?, link.graph());
+    let image = graph.wgpu_texture("frame", &texture)?;
+    count_up(&mut graph, image, 3)?;
+    let (mut pipeline, mut album) = (graph.compile()?, Album::new(link, 2));
+    assert!(pipeline.plan().to_string().contains("opened without it"));
+    for number in 0..2 {
+        draw(link, &texture, number);
+        pipeline.submit(())?;
+        album.add(&texture);
+    }
+    album.check([0, 3])
+}

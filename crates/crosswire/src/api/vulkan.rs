@@ -25,6 +25,13 @@ fn names(all: impl IntoIterator<Item = (&'static str, bool)>) -> Vec<&'static st
 }
 
 impl Requirements {
+    /// Leaves out the optional extensions for inlined kernels: see
+    /// [`GpuBuilder::without_inlining`](crate::GpuBuilder::without_inlining) for why.
+    #[must_use]
+    pub fn without_inlining(self) -> Self {
+        Self(self.0.without_inlining())
+    }
+
     /// The device extensions without which it is refused.
     pub fn extensions(&self) -> Vec<&'static str> {
         names(self.0.extensions)

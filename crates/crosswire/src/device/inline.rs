@@ -17,7 +17,9 @@ impl LoadedKernel {
                 return Err("there is no CUDA, so its twin runs".into());
             };
             if !device.vulkan().can_inline() {
-                return Err("the Vulkan device lacks VK_NVX_binary_import".into());
+                return Err(
+                    "the Vulkan device lacks VK_NVX_binary_import, or was opened without it".into(),
+                );
             }
             Inlinable::check(
                 function.module().cubin(),

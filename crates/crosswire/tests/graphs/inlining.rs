@@ -198,3 +198,16 @@ fn the_allow_list_passes_the_same_kernels() {
         assert_eq!(verdict.is_ok(), passes, "{entry}: {verdict:?}");
     }
 }
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn a_gpu_without_inlining_keeps_a_plain_kernel_in_cuda() -> Result<()> {
+    let gpu = Gpu::builder().without_inlining().open()?;
+    let kernel = gpu.kernel(Kernel::cuda_c(SOURCE, "ignores_variables").option("-DVARIABLES"))?;
+    let expected = (7..).take(THREADS).collect();
+    check_graph(&gpu, Some("opened without it"), expected, |graph, x| {
+        let size = Size::blocks(1, [THREADS as u32, 1, 1]);
+        // SAFETY: each of the block's threads touches its own word.
+        unsafe { graph.launch("kernel", &kernel, size, x.update()) };
+    })
+}

@@ -24,7 +24,13 @@ fn explore(test: fn(Gpu) -> Result<()>) {
     static DEVICE: LazyLock<Arc<Device>> = LazyLock::new(|| {
         let instance = Instance::new(false).unwrap();
         let adapters = instance.adapters().unwrap();
-        Device::new(instance, &adapters[0], false, &[]).unwrap()
+        Device::new(
+            instance,
+            &adapters[0],
+            false,
+            &crosswire_vulkan::requirements(false),
+        )
+        .unwrap()
     });
     let once = move || {
         let queue = DEVICE.queue(Queue::Main).clone();

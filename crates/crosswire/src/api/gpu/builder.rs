@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crosswire_cuda::Context;
-use crosswire_vulkan::Device as VulkanDevice;
+use crosswire_vulkan::{Device as VulkanDevice, requirements};
 
 use super::Gpu;
 use super::survey::Survey;
@@ -22,6 +22,7 @@ pub struct GpuBuilder {
     capability: Option<(u32, u32)>,
     software: bool,
     cuda_only: bool,
+    inlining: bool,
     timeout: Duration,
     validate: bool,
     further: Vec<String>,
@@ -36,6 +37,7 @@ impl GpuBuilder {
             capability: None,
             software: false,
             cuda_only: false,
+            inlining: true,
             timeout: Duration::from_secs(60),
             validate: std::env::var_os("CROSSWIRE_VALIDATE").is_some_and(|value| value == "1"),
             further: Vec::new(),
@@ -71,6 +73,15 @@ impl GpuBuilder {
     /// refused if it has a draw, a `vulkan` step or a shader that cannot be translated.
     pub fn cuda_only(mut self) -> Self {
         self.cuda_only = true;
+        self
+    }
+
+    /// Leaves out the Vulkan extension that runs kernels inside Vulkan, so that none is inlined.
+    ///
+    /// While any device in the process has it, NVIDIA's driver refuses cuDNN's largest kernels, such
+    /// as its attention for heads of 128 or more on an H100. `Options::inline(false)` does not help.
+    pub fn without_inlining(mut self) -> Self {
+        self.inlining = false;
         self
     }
 
@@ -150,6 +161,11 @@ impl GpuBuilder {
             !self.cuda_only || (!self.software && self.queues.is_none() && self.further.is_empty()),
             "`cuda_only` cannot go with `software`, with `require_vulkan` or with an application's Vulkan device"
         );
+        ensure!(
+            self.inlining || self.queues.is_none(),
+            "`without_inlining` cannot change a Vulkan device that already exists\n\
+             help: create it with `without_inlining` of `vulkan::Requirements`, or of wgpu's `LinkBuilder`"
+        );
         let (device, paired) = match self.queues.transpose()? {
             Some(queues) => {
                 let device =
@@ -174,13 +190,12 @@ impl GpuBuilder {
             None => {
                 let survey = Survey::new(self.validate, true);
                 let (ordinal, adapter) = survey.pair(ordinal)?;
-                (
-                    Some(
-                        VulkanDevice::new(survey.instance.clone()?, adapter, true, &self.further)
-                            .lift()?,
-                    ),
-                    Some(ordinal),
-                )
+                let mut needs = requirements(true).and(&self.further).lift()?;
+                if !self.inlining {
+                    needs = needs.without_inlining();
+                }
+                let device = VulkanDevice::new(survey.instance.clone()?, adapter, true, &needs);
+                (Some(device.lift()?), Some(ordinal))
             }
         };
         let context = paired
@@ -197,13 +212,14 @@ impl GpuBuilder {
 /// The first Vulkan device that will do, a real GPU before a software one.
 fn any_device(survey: &Survey, further: &[String]) -> Result<Arc<VulkanDevice>> {
     let mut adapters = survey.adapters.clone()?;
+    let needs = requirements(false).and(further).lift()?;
     adapters.sort_by_key(|adapter| adapter.software);
     let mut failure = Error::new(
         ErrorKind::Unavailable,
         "Vulkan lists no device\nhelp: install a driver; mesa-vulkan-drivers has a software one",
     );
     for adapter in &adapters {
-        match VulkanDevice::new(survey.instance.clone()?, adapter, false, further).lift() {
+        match VulkanDevice::new(survey.instance.clone()?, adapter, false, &needs).lift() {
             Ok(device) => return Ok(device),
             Err(error) => failure = error,
         }

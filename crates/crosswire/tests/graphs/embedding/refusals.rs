@@ -140,6 +140,24 @@ fn a_device_without_the_requirements_is_told_which_it_lacks() {
 }
 
 #[test]
+fn inlining_is_left_out_when_a_device_is_created_and_not_after() {
+    let needs = crosswire::vulkan::requirements();
+    let mut left_out = needs.optional_extensions();
+    left_out.retain(|name| !(needs.without_inlining().optional_extensions()).contains(name));
+    assert_eq!(
+        left_out,
+        ["VK_NVX_binary_import", "VK_NVX_image_view_handle"]
+    );
+
+    let queue = device(false, None, Default::default()).0;
+    let too_late = Gpu::builder().vulkano_queues(queue, []).without_inlining();
+    refused(
+        too_late.open(),
+        &["already exists", "`vulkan::Requirements`"],
+    );
+}
+
+#[test]
 fn a_raw_device_that_claims_what_it_lacks_is_refused() {
     let needs = crosswire::vulkan::software_requirements();
     let claiming = |queue, extensions: &[&str], features: &[&str]| {
