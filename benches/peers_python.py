@@ -279,8 +279,9 @@ def torch_op(gpu: crosswire.Gpu) -> tuple[float, float]:
     return in_turns(lambda: side(square), lambda: side(triton_op.square))
 
 
+INLINED = "python_overhead"
 BENCHMARKS: dict[str, Callable[[crosswire.Gpu], tuple[float, float]]] = {
-    "python_overhead": functools.partial(three_steps, mode="inline"),
+    INLINED: functools.partial(three_steps, mode="inline"),
     "python_overhead_cross": functools.partial(three_steps, mode="cross"),
     "python_overhead_torch": functools.partial(three_steps, mode="cross", in_torch=True),
     "torch_frames": torch_frames,
@@ -291,11 +292,11 @@ BENCHMARKS: dict[str, Callable[[crosswire.Gpu], tuple[float, float]]] = {
 
 
 def main() -> None:
-    if names := chosen(BENCHMARKS):
-        gpu = crosswire.Gpu()
-        for name in names:
-            ours, baseline = BENCHMARKS[name](gpu)
-            record(name, {"ours": ours, "baseline": baseline})
+    # A `Gpu` that can inline keeps some of cuDNN's kernels from both sides, so it is opened last.
+    open_gpu = functools.cache(crosswire.Gpu)
+    for name in sorted(chosen(BENCHMARKS), key=lambda name: name == INLINED):
+        ours, baseline = BENCHMARKS[name](open_gpu(inlining=name == INLINED))
+        record(name, {"ours": ours, "baseline": baseline})
 
 
 if __name__ == "__main__":

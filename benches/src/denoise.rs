@@ -15,8 +15,10 @@ use crate::{Bench, Ratio, median_of, timed};
 const REPEATS: usize = 15;
 
 pub fn compare(bench: &Bench) -> Result<Ratio> {
-    let (raw, gpu) = (Raw::open()?, Gpu::open()?);
+    let raw = Raw::open()?;
+    // Tuned first, since a `Gpu` that can inline would keep some of cuDNN's kernels from it.
     let mut by_hand = Denoiser::new(&raw)?;
+    let gpu = Gpu::open()?;
     let turn = |frame: &mut dyn FnMut() -> Result<Vec<i32>>,
                 check: &mut dyn FnMut(&[i32]) -> Result<()>| {
         median_of(REPEATS, || {

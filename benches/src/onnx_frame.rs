@@ -21,7 +21,9 @@ const REPEATS: usize = 25;
 const TOLERANCE: f32 = 0.02;
 
 pub fn compare(bench: &Bench) -> Result<Ratio> {
-    let (raw, gpu, folder) = (Raw::open()?, Gpu::open()?, tempfile::tempdir()?);
+    // A `Gpu` that can inline would keep some of cuDNN's kernels from both sides.
+    let gpu = Gpu::builder().without_inlining().open()?;
+    let (raw, folder) = (Raw::open()?, tempfile::tempdir()?);
     let model = write_resnet(folder.path(), RESNET_50)?;
     let expected = on_the_cpu(&model)?;
     let mut by_hand = Classify::new(&raw, &model)?;
