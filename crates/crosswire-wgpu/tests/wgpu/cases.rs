@@ -308,7 +308,11 @@ fn a_link_without_inlining_keeps_a_kernel_in_cuda() -> Result<()> {
     let image = graph.wgpu_texture("frame", &texture)?;
     count_up(&mut graph, image, 3)?;
     let (mut pipeline, mut album) = (graph.compile()?, Album::new(link, 2));
-    assert!(pipeline.plan().to_string().contains("opened without it"));
+    assert_eq!(pipeline.plan().inlined(), 0);
+    // SAFETY: nothing here destroys a handle.
+    let on_vulkan = unsafe { link.device().as_hal::<Vulkan>() }.unwrap();
+    assert!(!(on_vulkan.enabled_device_extensions()).contains(&c"VK_NVX_binary_import"));
+    drop(on_vulkan);
     for number in 0..2 {
         draw(link, &texture, number);
         pipeline.submit(())?;
