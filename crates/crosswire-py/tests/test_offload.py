@@ -301,7 +301,7 @@ def test_the_gpu_holds_no_more_than_the_budget_on_any_stream(torch):
 
 
 @pytest.mark.gpu
-def test_the_default_gpu_leaves_cudnn_its_large_heads(python):
+def test_the_gpu_that_offload_opens_leaves_cudnn_its_large_heads(python):
     """In a process of its own, since the other tests' `Gpu` can inline."""
     assert "True" in python(f"""
         import copy, crosswire, torch, transformers
